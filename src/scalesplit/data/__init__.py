@@ -1,0 +1,1 @@
+"""Lazy access to flow time series on disk."""

@@ -1,0 +1,5 @@
+"""The errors that the command shows as one line, without a traceback."""
+
+
+class ScaleSplitError(ValueError):
+    """Something the user can fix. The message names the cause and, where it can, the remedy."""

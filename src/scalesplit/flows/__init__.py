@@ -1,0 +1,1 @@
+"""Example solvers that make training data."""

@@ -1,0 +1,30 @@
+"""What every example solver hands to `simulate`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from jaxtyping import Float
+from torch import Tensor
+
+from scalesplit.data.fields import Field
+from scalesplit.grid.grid import Grid
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """An endless, statistically steady run: spin-up happens before the first frame."""
+
+    frames: Iterator[Float[Tensor, "channel x y z"]]
+    static: Float[Tensor, "static x y z"] | None = None
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A configured solver. `trajectory(index)` is called with 0, 1, 2, ... in order."""
+
+    grid: Grid
+    fields: tuple[Field, ...]
+    interval: float
+    parameters: Mapping[str, float]
+    trajectory: Callable[[int], Trajectory]
+    static_channels: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Grids, resampling, tiling and symmetries: mathematics, no files."""

@@ -1,0 +1,1 @@
+"""Parent, Child and their composition."""

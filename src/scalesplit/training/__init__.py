@@ -1,0 +1,1 @@
+"""Recipes, planning and the one training loop."""
