@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Run = Annotated[Path, Argument(help="A run folder made by `train`.", show_default=False)]
+Data = Annotated[str, Argument(help="A file, folder, glob or TOML file.", show_default=False)]
+OptionalData = Annotated[
+    str | None, Argument(help="Other data than the run's own.", show_default=False)
+]
+Memory = Annotated[
+    str | None, Option(help="Limit on the whole process's memory, such as 4GiB.", metavar="SIZE")
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of all random draws.")]
+Parent = Annotated[
+    Path | None, Option(help="Use this run's Parent instead of the model's own.", metavar="RUN")
+]

@@ -1,0 +1,47 @@
+"""The memory that a command may use."""
+
+import psutil
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from scalesplit.errors import ScaleSplitError
+
+MIB = 2**20
+GIB = 2**30
+# Unasked, take no more than this: other jobs share the machine, and streaming costs little.
+DEFAULT_SPARE = 8 * GIB
+# Blocks smaller than this are mostly halo and call overhead.
+SMALLEST_BLOCK = 32**3
+
+
+def resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+class Budget:
+    """A limit on the resident memory of the whole process, such as "4GiB" or a byte count."""
+
+    def __init__(self, limit: str | int | None = None) -> None:
+        if limit is None:
+            limit = resident_bytes() + min(psutil.virtual_memory().available // 2, DEFAULT_SPARE)
+        try:
+            self.limit = int(TypeAdapter(ByteSize).validate_python(limit))
+        except ValidationError:
+            raise ScaleSplitError(f"--memory '{limit}' is no size; write it like 4GiB.") from None
+
+    @property
+    def spare(self) -> int:
+        """The bytes that the process may still take."""
+        return self.limit - resident_bytes()
+
+    def require(self, size: float, purpose: str) -> None:
+        """Refuse a job that cannot fit, before it starts."""
+        if size > self.spare:
+            raise ScaleSplitError(
+                f"{purpose} needs about {(resident_bytes() + size) / GIB:.1f} GiB, but --memory "
+                f"allows {self.limit / GIB:.1f} GiB."
+            )
+
+    def block_cells(self, bytes_per_cell: float) -> int:
+        """How many cells to work on at once; half the room is left for the allocator's slack."""
+        self.require(SMALLEST_BLOCK * bytes_per_cell, "This job")
+        return max(int(self.spare / 2 / bytes_per_cell), SMALLEST_BLOCK)
