@@ -1,0 +1,45 @@
+import h5py
+import numpy as np
+from the_well.data import WellDataset
+
+from scalesplit.data.fields import Field
+from scalesplit.data.writers.series import create_series
+from scalesplit.grid.grid import Grid
+
+GRID = Grid.uniform((19, 6, 5), (0.5, 2.0, 3.0), (True, False, True), origin=(1.0, -2.0, 0.0))
+FIELDS = (Field("velocity", 1), Field("stress", 2), Field("pressure"))
+
+
+def test_the_wells_loader_reads_what_was_written(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.random((2, 3, 13, *GRID.shape), dtype=np.float32)
+    statics = rng.random((2, 2, *GRID.shape), dtype=np.float32)
+    times = [[0.0, 0.5, 1.5], [7.0, 7.25, 8.0]]
+    with create_series(
+        tmp_path / "flow.h5",
+        grid=GRID,
+        fields=FIELDS,
+        times=times,
+        static_channels=("solid", "distance"),
+        parameters={"viscosity": 0.25, "solver": "spectral"},
+    ) as series:
+        for trajectory in range(2):
+            series.write_static(statics[trajectory], trajectory)
+            for frame in range(3):
+                series.write(values[trajectory, frame], frame, trajectory)
+
+    loader = WellDataset(path=str(tmp_path), normalize_time_grid=False)
+    assert len(loader) == 4
+    last = loader[3]
+    by_rank = [12, *range(12)]
+    np.testing.assert_array_equal(last["input_fields"][0].movedim(-1, 0), values[1, 1, by_rank])
+    np.testing.assert_array_equal(last["output_fields"][0].movedim(-1, 0), values[1, 2, by_rank])
+    np.testing.assert_array_equal(last["constant_fields"].movedim(-1, 0), statics[1])
+    assert last["constant_scalars"].tolist() == [0.25]
+    assert last["output_time_grid"].tolist() == [8.0]
+    assert last["space_grid"][2, 1, 3].tolist() == [2.0, 0.0, 9.0]
+    assert last["boundary_conditions"].tolist() == [[2, 2], [1, 1], [2, 2]]
+    with h5py.File(tmp_path / "flow.h5") as file:
+        assert file["t1_fields/velocity"].chunks == (1, 1, 10, 6, 5, 3)
+        assert file["t1_fields/velocity"].compression is None
+        assert file.attrs["solver"] == "spectral"
