@@ -1,0 +1,55 @@
+"""The reading options, shared by every command that takes DATA."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+# Name in `open_dataset`: flag, type, placeholder, help.
+_OPTIONS: dict[str, tuple[str, Any, str | None, str]] = {
+    "lag": ("--lag", int, "N", "Frames that one step spans (default 1)."),
+    "axes": ("--axes", str, "ORDER", "Stored order of the axes, slowest first: zyx, tcxyz, ..."),
+    "channels": ("--channels", str, "NAMES", "Names along an unnamed channel axis: u,v,w,p."),
+    "vectors": ("--vector", list[str], "NAME=A,B,C", "Three arrays that form a vector."),
+    "fields": ("--fields", str, "NAMES", "Use only these fields: velocity,pressure."),
+    "periodic": ("--periodic", str, "AXES", "The periodic axes: xyz, xy, none, ..."),
+    "spacing": ("--spacing", str, "DX,DY,DZ", "Cell size: one number or three."),
+    "step": ("--step", float, "DT", "Time between stored frames."),
+    "mask": ("--mask", str, "SOURCE", "Solids: a variable, a file, 'still' or 'none'."),
+    "vertical": ("--vertical", str, "AXIS", "The axis along which a height map rises (default z)."),
+    "select": ("--select", str, "PATTERN", "Use only the files whose name matches."),
+    "shape": ("--shape", str, "NX,NY,NZ", "Points along x, y and z in raw binary files."),
+    "dtype": ("--dtype", str, "TYPE", "Number type of raw binary files: float32, '>f8', ..."),
+    "skip_checks": ("--skip-checks", bool, None, "Train even if `inspect` finds problems."),
+}
+
+
+def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `reading` parameter by the reading options.
+
+    The command receives those that were given, ready for `open_dataset(path, **reading)`.
+    """
+
+    @functools.wraps(command)
+    def wrapper(*arguments: Any, **named: Any) -> None:
+        values = {name: named.pop(f"reading_{name}", None) for name in _OPTIONS}
+        reading = {name: value for name, value in values.items() if value not in (None, [])}
+        command(*arguments, reading=reading, **named)
+
+    signature = inspect.signature(command, eval_str=True)
+    parameters = [entry for entry in signature.parameters.values() if entry.name != "reading"]
+    for name, (flag, kind, placeholder, text) in _OPTIONS.items():
+        option = typer.Option(flag, metavar=placeholder, help=text, rich_help_panel="Reading DATA")
+        parameters.append(
+            inspect.Parameter(
+                f"reading_{name}",
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, option],
+            )
+        )
+    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {entry.name: entry.annotation for entry in parameters}
+    return wrapper

@@ -1,0 +1,129 @@
+"""A flow time series that reads a box of a frame at a time."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scalesplit.data import timing
+from scalesplit.data.boxes import Values
+from scalesplit.data.fields import Field, channel_names
+from scalesplit.data.store import Store
+from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import Grid, Shape
+from scalesplit.grid.regions import Region, blocks, whole
+
+_BLOCK_CELLS = 2**22
+
+
+class Pair(NamedTuple):
+    """Two frames of one trajectory, and the physical time between them."""
+
+    trajectory: int
+    start: int
+    end: int
+    interval: float
+
+
+class Dataset:
+    """Made by `open_dataset` or `from_arrays`. Values are float32, in physical units."""
+
+    def __init__(
+        self,
+        store: Store,
+        origin: dict[str, Any] | None,
+        given_split: Mapping[str, tuple[int, ...]] | None = None,
+    ) -> None:
+        self.store = store
+        self.name: str = store.name
+        # open_dataset(**origin) opens the same data again; None for arrays in memory.
+        self.origin = origin
+        self.given_split = given_split
+        self.shape: Shape = store.shape
+        self.fields: tuple[Field, ...] = store.moving.fields
+        self.channels: tuple[str, ...] = channel_names(self.fields)
+        self.trajectory_count: int = len(store.trajectories)
+        self.lag: int = store.options.lag
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, shape={self.shape}, channels={self.channels})"
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Infers and notes what is unknown, or raises naming the option to add."""
+        x, y, z = (tuple(values.tolist()) for values in self.store.coordinates)
+        return Grid((x, y, z), self.store.wraps)
+
+    @property
+    def static_channels(self) -> tuple[str, ...]:
+        """With solids, SOLID and DISTANCE come first."""
+        return channel_names(self.store.static.fields)
+
+    def frame_count(self, trajectory: int = 0) -> int:
+        return len(self.store.trajectory(trajectory).frames)
+
+    def times(self, trajectory: int = 0) -> timing.Times:
+        """Frame numbers where neither the files nor the options give times."""
+        run, step = self.store.trajectory(trajectory), self.store.options.step
+        if run.timed and step is None:
+            return run.stamps.copy()
+        if step is None:
+            self.store.note("The data store no times, so time counts frames (--step sets it).")
+        return timing.counted(run.stamps, step or 1.0)
+
+    def pairs(self, trajectory: int = 0) -> list[Pair]:
+        """All frames `lag` apart, but for those across a gap, which are noted."""
+        times = self.times(trajectory)
+        gaps = timing.gaps(times)
+        if gaps.any():
+            named = [
+                f"{index} and {index + 1} (times {times[index]:g} and {times[index + 1]:g})"
+                for index in np.flatnonzero(gaps)
+            ]
+            more = f", and across {len(named) - 8} more gaps" if len(named) > 8 else ""
+            self.store.note(
+                f"Trajectory {trajectory}: pairs are left out across the gap between frames "
+                f"{'; '.join(named[:8])}{more}."
+            )
+        return [
+            Pair(trajectory, start, end, float(times[end] - times[start]))
+            for start, end in enumerate(range(self.lag, len(times)))
+            if not gaps[start:end].any()
+        ]
+
+    def frame(self, index: int, trajectory: int = 0) -> Values:
+        self._check(index, trajectory)
+        regions = blocks(self.shape, _BLOCK_CELLS)
+        if len(regions) == 1:
+            return self.read(index, whole(self.shape), trajectory)
+        values = np.empty((len(self.channels), *self.shape), dtype=np.float32)
+        for region in regions:
+            values[:, *region] = self.read(index, region, trajectory)
+        return values
+
+    def read(self, index: int, region: Region, trajectory: int = 0) -> Values:
+        """A box of a frame, in a new array; safe in threads. Fill values in solids read as 0."""
+        self._check(index, trajectory)
+        return self.store.read(index, self._inside(region), trajectory)
+
+    def read_static(self, region: Region, trajectory: int = 0) -> Values:
+        return self.store.read_static(self._inside(region), trajectory)
+
+    def _check(self, index: int, trajectory: int) -> None:
+        count = self.frame_count(trajectory)
+        if not -count <= index < count:
+            raise ScaleSplitError(f"{self.name} has frames 0 to {count - 1}, and no frame {index}.")
+
+    def _inside(self, region: Region) -> Region:
+        x, y, z = (
+            slice(*span.indices(size)[:2]) for span, size in zip(region, self.shape, strict=True)
+        )
+        for span, asked in zip((x, y, z), region, strict=True):
+            if (
+                span.start >= span.stop
+                or asked.step not in (None, 1)
+                or (asked.stop or 0) > span.stop
+            ):
+                raise ScaleSplitError(f"{region} is not a box inside a grid of {self.shape}.")
+        return x, y, z

@@ -1,0 +1,104 @@
+"""Finding the files behind a path or pattern, in groups that each hold their own trajectories."""
+
+import glob
+import re
+from collections import defaultdict
+from fnmatch import fnmatch
+from pathlib import Path
+
+from scalesplit.errors import ScaleSplitError
+
+SPLIT_NAMES = {
+    "train": "train",
+    "valid": "validation",
+    "val": "validation",
+    "validation": "validation",
+    "test": "test",
+}
+RAW_SUFFIXES = (".raw", ".bin", ".dat")
+_SUFFIXES = (
+    *(".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".npy", ".npz"),
+    *(".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp"),
+)
+# Files that list others, which are then not frames in their own right. The first kind found wins.
+_INDEX_SUFFIXES = ((".pvd",), (".pvti", ".pvtr"))
+_MAX_DEPTH = 3
+
+
+def natural_key(path: Path) -> list[tuple[str, int]]:
+    """Orders run2 before run10."""
+    parts = re.findall(r"(\D*)(\d*)", str(path).lower())
+    return [(text, int(digits or -1)) for text, digits in parts]
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def find_files(path: Path, select: str | None) -> list[list[Path]]:
+    """The data files, grouped by folder."""
+    if path.exists():
+        matches = [path]
+    else:
+        # pathlib cannot expand an absolute pattern.
+        matches = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        if not matches:
+            cause = "matches no file" if re.search(r"[*?[]", str(path)) else "does not exist"
+            raise ScaleSplitError(f"{path} {cause}.")
+        wanted = [match for match in matches if match.is_dir() or _is_data(match)]
+        matches = wanted or matches
+    files = {file for match in matches for file in _expand(match, select, _MAX_DEPTH)}
+    if not files:
+        chosen = f" that matches --select {select}" if select else ""
+        raise ScaleSplitError(f"{path} holds no data file{chosen}; docs/data.md lists the formats.")
+    groups: dict[Path, list[Path]] = defaultdict(list)
+    for file in sorted(files, key=lambda file: (_split_rank(file), natural_key(file))):
+        groups[file.parent].append(file)
+    return list(groups.values())
+
+
+def split_of(file: Path, root: Path) -> str | None:
+    """The split that a folder between `root` and the file is named after."""
+    names = (SPLIT_NAMES.get(part.lower()) for part in file.parent.relative_to(root).parts)
+    return next(filter(None, names), None)
+
+
+def _split_rank(file: Path) -> int:
+    names = [SPLIT_NAMES.get(folder.name.lower()) for folder in file.parents[:2]]
+    return 2 if "test" in names else 1 if "validation" in names else 0
+
+
+def _is_data(file: Path) -> bool:
+    return file.suffix.lower() in _SUFFIXES or is_zarr(file)
+
+
+def _is_raw(file: Path) -> bool:
+    return file.suffix.lower() in RAW_SUFFIXES or file.suffix[1:].isdigit()
+
+
+def _expand(path: Path, select: str | None, depth: int) -> list[Path]:
+    if not path.is_dir() or is_zarr(path):
+        return [path]
+    if (path / "info.json").is_file() and any(path.glob("data/*.dat")):
+        return [path / "info.json"]
+    entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+    chosen = [entry for entry in entries if select is None or _selected(entry, select)]
+    folders = [entry for entry in entries if entry.is_dir() and not is_zarr(entry)]
+    splits = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
+    if len(splits) < 2:
+        for suffixes in _INDEX_SUFFIXES:
+            if indexes := [entry for entry in chosen if entry.suffix.lower() in suffixes]:
+                return indexes
+        if files := [entry for entry in chosen if _is_data(entry)]:
+            return files
+        if files := [entry for entry in chosen if entry.is_file() and (select or _is_raw(entry))]:
+            return files
+    if depth == 0:
+        return []
+    inside = splits if len(splits) >= 2 else folders
+    return [file for folder in inside for file in _expand(folder, select, depth - 1)]
+
+
+def _selected(entry: Path, select: str) -> bool:
+    names = entry.name.lower(), entry.stem.lower()
+    return any(fnmatch(name, select.lower()) for name in names)

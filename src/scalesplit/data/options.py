@@ -1,0 +1,143 @@
+"""What files do not say about themselves, as given in Python, on the command line or in TOML."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import AXES
+
+
+def _words(value: Any) -> Any:
+    return re.split(r"\s*[,;]\s*", value.strip().strip(",")) if isinstance(value, str) else value
+
+
+def _triple(value: Any) -> Any:
+    """One number stands for all three axes."""
+    if isinstance(value, str):
+        value = re.split(r"[\s,;xX×]+", value.strip("()[] "))
+    numbers = np.ravel(np.asarray(value, dtype=object)).tolist()
+    if len(numbers) not in (1, 3):
+        raise ValueError("give one number, or three for x, y and z")
+    return numbers * 3 if len(numbers) == 1 else numbers
+
+
+def _letters(value: Any) -> str:
+    text = "".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return re.sub(r"[\s,;()\[\]]", "", text.lower())
+
+
+def _axes(value: Any) -> str:
+    text = _letters(value)
+    for word, letter in ("trajectory", "n"), ("time", "t"), ("channel", "c"), ("component", "c"):
+        text = text.replace(word, letter)
+    if len(set(text)) < len(text) or not set("xyz") <= set(text) <= set("ntcxyz"):
+        raise ValueError(
+            "list the stored axes once each, slowest first, such as zyx or tcxyz "
+            "(n trajectory, t time, c channel)"
+        )
+    return text
+
+
+def _periodic(value: Any) -> Any:
+    if isinstance(value, list | tuple) and value and not isinstance(value[0], str):
+        return value
+    text = _letters(value)
+    text = {"all": "xyz", "true": "xyz", "none": "", "false": ""}.get(text, text)
+    if not set(text) <= set(AXES):
+        raise ValueError("name the periodic axes, such as xyz or xy, or write none")
+    return [axis in text for axis in AXES]
+
+
+def _vectors(value: Any) -> Any:
+    if isinstance(value, str):
+        value = [value]
+    if isinstance(value, list | tuple):
+        if not any(mark in str(value) for mark in "=,"):
+            value = [",".join(map(str, value))]
+        entries = (str(entry).rpartition("=") for entry in value)
+        value = {name.strip() or "velocity": parts for name, _, parts in entries}
+    if isinstance(value, dict):
+        value = {name: _words(parts) for name, parts in value.items()}
+        if any(not isinstance(parts, list | tuple) or len(parts) != 3 for parts in value.values()):
+            raise ValueError("name three components, such as velocity=u,v,w")
+    return value
+
+
+def _dtype(value: Any) -> str:
+    try:
+        dtype = np.dtype(value.strip().lower() if isinstance(value, str) else value)
+    except (TypeError, SyntaxError):
+        dtype = np.dtype(object)
+    if dtype.kind not in "fiu":
+        raise ValueError("give a NumPy number type, such as float32 or >f8 (big-endian)")
+    return dtype.str
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(gt=0)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_words)]
+
+
+class ReadOptions(BaseModel):
+    """See docs/data.md. None leaves the answer to the file, then to inference."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    lag: Count = 1
+    axes: Annotated[str, BeforeValidator(_axes)] | None = None
+    channels: Names | None = None
+    vectors: Annotated[dict[str, Names], BeforeValidator(_vectors)] | None = None
+    fields: Names | None = None
+    periodic: Annotated[tuple[bool, bool, bool], BeforeValidator(_periodic)] | None = None
+    spacing: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_triple)] | None = None
+    step: Positive | None = None
+    mask: Annotated[str, BeforeValidator(str)] | None = None
+    vertical: Annotated[str, BeforeValidator(_lower), Field(pattern="^[xyz]$")] = "z"
+    select: str | None = None
+    shape: Annotated[tuple[Count, Count, Count], BeforeValidator(_triple)] | None = None
+    dtype: Annotated[str, BeforeValidator(_dtype)] | None = None
+    skip_checks: bool = False
+
+
+def parse_options(given: dict[str, Any], where: str = "") -> ReadOptions:
+    try:
+        return ReadOptions(**{key: value for key, value in given.items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            known = ", ".join(ReadOptions.model_fields)
+            message = f"unknown reading option '{key}'; the options are {known}"
+        else:
+            reason = fault["msg"].removeprefix("Value error, ")
+            message = f"{key} = {given[key]!r}: {reason[0].lower()}{reason[1:]}"
+        raise ScaleSplitError(f"{where}{message}.") from None
+
+
+def read_toml(path: Path) -> tuple[Path, dict[str, Any]]:
+    """The data that a TOML file points at (its own folder by default), and its options."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ScaleSplitError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ScaleSplitError(f"{path} is not valid TOML: {error}.") from None
+    given = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    target = _beside(path, str(given.pop("path", ".")))
+    if "mask" in given and _beside(path, str(given["mask"])).exists():
+        given["mask"] = str(_beside(path, str(given["mask"])))
+    parse_options(given, f"{path}: ")
+    return target, given
+
+
+def _beside(path: Path, name: str) -> Path:
+    return path.parent / Path(name.strip().replace("\\", "/")).expanduser()

@@ -1,0 +1,132 @@
+"""What every reader returns: named lazy arrays with labelled axes, and what the file says."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import Shape
+
+Index = tuple[int | slice, ...]
+Coordinates = tuple[np.ndarray | None, ...]
+
+MAX_AXIS = 2**20
+MAX_CELLS = 2**37
+MAX_FRAMES = 10**6
+MAX_CHANNELS = 256
+
+
+class LazyArray(Protocol):
+    """Indexed by one integer or plain slice per axis; safe to read from any thread."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: Index, /) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One stored array.
+
+    `axes` has a letter for each of its axes: n trajectory, t time, c component, x, y, z, and _
+    for an axis of length 1 that means nothing.
+    """
+
+    name: str
+    array: LazyArray
+    axes: str
+    # Shaped (time,) or (trajectory, time). `numbers` order the frames where there are no times.
+    times: np.ndarray | None = None
+    numbers: np.ndarray | None = None
+    static: bool = False
+    # The names along the c axis, where it lists channels and not the components of one field.
+    channels: tuple[str, ...] | None = None
+    # Along a staggered axis, entry i lies on the low face of cell `first + i`.
+    staggered: tuple[bool, ...] = (False, False, False)
+    first: tuple[int, ...] = (0, 0, 0)
+    fills: tuple[float, ...] = ()
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def count(self, letter: str) -> int:
+        sizes = zip(self.axes, self.array.shape, strict=True)
+        return math.prod(size for axis, size in sizes if axis == letter)
+
+    @property
+    def shape(self) -> Shape:
+        return self.count("x"), self.count("y"), self.count("z")
+
+
+@dataclass(eq=False)
+class Contents:
+    """One file. None stands for what it does not say."""
+
+    path: Path
+    format: str
+    variables: list[Variable]
+    # Of the cell centres.
+    coordinates: Coordinates = (None, None, None)
+    periodic: tuple[bool | None, ...] = (None, None, None)
+    # Set where the file holds whole trajectories, which no other file continues.
+    trajectory_count: int | None = None
+    # False where x, y, z is only a guess at the stored order.
+    labelled: bool = True
+    # True where the order of the variables was chosen, and is not just alphabetical.
+    ordered: bool = False
+    # How solids are found when no option says: a value of the `mask` option.
+    mask: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def require_sane(contents: Contents) -> None:
+    """Refuse 2D data and sizes that no real file has, before anything is allocated for them."""
+    path = contents.path
+    if not contents.variables:
+        raise ScaleSplitError(f"{path} holds no 3D array of numbers; only 3D grids are read.")
+    for variable in contents.variables:
+        stored = " × ".join(map(str, variable.array.shape))
+        if len(variable.axes) != len(variable.array.shape):
+            raise ScaleSplitError(
+                f"{path}: '{variable.name}' is {stored}, which does not fit the axes "
+                f"{variable.axes}."
+            )
+        if (
+            max(variable.shape) > MAX_AXIS
+            or math.prod(variable.shape) > MAX_CELLS
+            or variable.count("t") * variable.count("n") > MAX_FRAMES
+            or variable.count("c") > MAX_CHANNELS
+        ):
+            raise absurd(path, variable.name, variable.array.shape)
+
+
+def absurd(path: Path, name: str, shape: tuple[int, ...]) -> ScaleSplitError:
+    size = " × ".join(map(str, shape))
+    return ScaleSplitError(f"{path}: its header claims an absurd size, {size}, for '{name}'.")
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn whatever a format's library raises on a bad file into one line that names it."""
+    try:
+        yield
+    except ScaleSplitError:
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        name = error.filename or path
+        cause = "does not exist" if isinstance(error, FileNotFoundError) else "may not be read"
+        raise ScaleSplitError(f"{name} {cause}.") from error
+    except Exception as error:
+        cause = " ".join(str(error).split())[:240] or type(error).__name__
+        raise ScaleSplitError(f"{path} is truncated, corrupt or unreadable: {cause}") from error
+
+
+def require_plausible(path: Path, name: str, shape: tuple[int, ...], stored_bytes: int) -> None:
+    """Refuse a large array that no compression could fit into the bytes on disk."""
+    if math.prod(shape) > max(2**30, 10_000 * stored_bytes):
+        raise absurd(path, name, shape)

@@ -1,0 +1,99 @@
+"""The Well's HDF5 layout, which is also that of our own files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from scalesplit.data.readers.contents import Contents, Index, LazyArray, Variable
+from scalesplit.data.readers.hdf5_array import Hdf5Array, small, texts
+from scalesplit.errors import ScaleSplitError
+
+
+def recognise(file: h5py.File) -> bool:
+    return "dimensions" in file and any(f"t{rank}_fields" in file for rank in range(3))
+
+
+def describe(file: h5py.File, path: Path) -> Contents:
+    dimensions = file["dimensions"]
+    names = texts(dimensions.attrs["spatial_dims"])
+    if len(names) != 3:
+        raise ScaleSplitError(f"{path} holds {len(names)}D data; only 3D grids are read.")
+    if (kind := texts(file.attrs.get("grid_type", "cartesian"))[0]).lower() != "cartesian":
+        raise ScaleSplitError(f"{path} has a {kind} grid; only Cartesian grids are read.")
+    coordinates = [np.atleast_2d(small(dimensions[name])) for name in names]
+    if any(np.any(values != values[0]) for values in coordinates):
+        raise ScaleSplitError(f"{path}: its trajectories have different grids.")
+    sizes = tuple(values.shape[-1] for values in coordinates)
+    times = small(dimensions["time"])
+    variables = [
+        _variable(group[name], name, rank, sizes, times)
+        for rank in range(3)
+        if (group := file.get(f"t{rank}_fields")) is not None
+        for name in texts(group.attrs.get("field_names", list(group)))
+    ]
+    return Contents(
+        path,
+        "The Well",
+        variables,
+        coordinates=tuple(values[0] for values in coordinates),
+        periodic=_periodic(file, names),
+        trajectory_count=max((variable.count("n") for variable in variables), default=1),
+        ordered=True,
+        mask="variable",
+    )
+
+
+def _variable(
+    dataset: h5py.Dataset, name: str, rank: int, sizes: tuple[int, ...], times: np.ndarray
+) -> Variable:
+    moving = bool(dataset.attrs.get("time_varying", True))
+    leading = "n" * bool(dataset.attrs.get("sample_varying", True)) + "t" * moving
+    varying = [bool(flag) for flag in np.broadcast_to(dataset.attrs.get("dim_varying", True), 3)]
+    # A tensor's components lie along two axes of 3, or along one of 9.
+    components = 1 if rank == 2 and dataset.shape[-1] == 9 else rank
+    array: LazyArray = Hdf5Array(dataset)
+    if not all(varying):
+        start, end = len(leading), dataset.ndim - components
+        shape = (*dataset.shape[:start], *sizes, *dataset.shape[end:])
+        constant = tuple(start + axis for axis in range(3) if not varying[axis])
+        array = _Broadcast(array, shape, constant)
+    axes = leading + "xyz" + "c" * components
+    return Variable(name, array, axes, times=times if moving else None, static=not moving)
+
+
+def _periodic(file: h5py.File, names: list[str]) -> tuple[bool | None, ...]:
+    if "boundary_conditions" not in file:
+        return None, None, None
+    periodic = {
+        name
+        for condition in file["boundary_conditions"].values()
+        if texts(condition.attrs["bc_type"])[0].lower() == "periodic"
+        for name in texts(condition.attrs["associated_dims"])
+    }
+    return tuple(name in periodic for name in names)
+
+
+@dataclass(frozen=True)
+class _Broadcast:
+    """An array whose `constant` axes are stored with length 1, or left out."""
+
+    stored: LazyArray
+    shape: tuple[int, ...]
+    constant: tuple[int, ...]
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        kept = len(self.stored.shape) == len(self.shape)
+        stored_index = tuple(
+            0 if axis in self.constant else entry
+            for axis, entry in enumerate(index)
+            if kept or axis not in self.constant
+        )
+        spans = {
+            axis: len(range(self.shape[axis])[entry])
+            for axis, entry in enumerate(index)
+            if isinstance(entry, slice)
+        }
+        narrow = [1 if axis in self.constant else size for axis, size in spans.items()]
+        return np.broadcast_to(np.reshape(self.stored[stored_index], narrow), list(spans.values()))
