@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scalesplit.data.fields import Field, channel_names
+from scalesplit.data.writers import paraview
 from scalesplit.data.writers.base import Contents, Parameters, Series
 from scalesplit.errors import ScaleSplitError
 from scalesplit.files import refuse_existing
 from scalesplit.grid.grid import Grid
 
 # The module that writes each suffix, imported when used.
-WRITERS = {".h5": "well", ".hdf5": "well"}
+WRITERS = {".h5": "well", ".hdf5": "well", ".nc": "netcdf", ".pvd": "paraview"}
 
 
 def create_series(
@@ -38,6 +39,8 @@ def create_series(
     rows = [np.asarray(row, dtype=np.float64) for row in times]
     if len({row.shape for row in rows}) != 1 or rows[0].ndim != 1 or rows[0].size == 0:
         raise ScaleSplitError(f"{path} needs trajectories of one length, with a frame at least.")
+    if len(rows) > 1 and not holds_trajectories(path):
+        raise ScaleSplitError(f"{path} can hold one trajectory only; write a .h5 file instead.")
     statics = tuple(map(Field, static_channels))
     every = [*fields, *statics]
     for names in [field.name for field in every], channel_names(every):
@@ -55,3 +58,10 @@ def check_output(path: Path, *, overwrite: bool) -> None:
         raise ScaleSplitError(
             f"{path} names no format; end it in .h5 (The Well), .nc (NetCDF) or .pvd (ParaView)."
         )
+    if path.suffix.lower() == ".pvd":
+        paraview.check_frames_folder(path, overwrite=overwrite)
+
+
+def holds_trajectories(path: Path) -> bool:
+    """Whether one file of this format can hold several trajectories."""
+    return WRITERS[path.suffix.lower()] == "well"

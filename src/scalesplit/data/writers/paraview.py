@@ -1,0 +1,179 @@
+"""A ParaView time series: a .pvd index, and beside it a folder with a VTK file for each frame.
+
+VTK's own writers need a whole frame in memory. Its XML formats can end in raw arrays, so here a
+file's header is written first and each box then goes straight to its place.
+"""
+
+import math
+import re
+import shutil
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent, tostring
+
+import numpy as np
+
+from scalesplit.data.fields import VELOCITY, Field
+from scalesplit.data.writers.base import Contents, Series, storable_names
+from scalesplit.errors import ScaleSplitError
+from scalesplit.files import staged
+from scalesplit.grid.grid import AXES, Grid
+from scalesplit.grid.regions import Region
+
+FRAME_NAME = re.compile(r"frame_\d+\.vt[ir]")
+# Each raw array follows its length in bytes.
+LENGTH = struct.Struct("<Q")
+VALUE = np.dtype("<f4")
+FOOTER = b"\n</AppendedData>\n</VTKFile>\n"
+
+
+def frames_folder(path: Path) -> Path:
+    return path.with_name(f"{path.stem}_frames")
+
+
+def check_frames_folder(path: Path, *, overwrite: bool) -> None:
+    folder = frames_folder(path)
+    if not folder.exists():
+        return
+    ours = folder.is_dir() and not folder.is_symlink()
+    if not (ours and all(FRAME_NAME.fullmatch(entry.name) for entry in folder.iterdir())):
+        raise ScaleSplitError(
+            f"The frames of {path} would go to {folder}, which holds other data; "
+            "choose another name."
+        )
+    if not overwrite:
+        raise ScaleSplitError(f"{folder} exists; choose another name or pass --overwrite.")
+
+
+@contextmanager
+def create(path: Path, contents: Contents) -> Iterator[Series]:
+    folder = frames_folder(path)
+    with staged(path) as partial_index, staged(folder) as partial_folder:
+        partial_folder.mkdir()
+        series = ParaviewSeries(partial_folder, contents)
+        yield series
+        series.check_complete()
+        index = Element("VTKFile", type="Collection", version="1.0")
+        collection = SubElement(index, "Collection")
+        for frame, time in enumerate(contents.times[0].tolist()):
+            file = series.frame_path(frame)
+            if frame < series.frame_count:
+                name = f"{folder.name}/{file.name}"
+                SubElement(collection, "DataSet", timestep=repr(time), part="0", file=name)
+            else:
+                file.unlink(missing_ok=True)
+        indent(index)
+        ElementTree(index).write(partial_index, encoding="utf-8", xml_declaration=True)
+        if folder.exists():
+            check_frames_folder(path, overwrite=True)
+            # The old index goes first, so that it never lists the new frames.
+            path.unlink(missing_ok=True)
+            shutil.rmtree(folder)
+
+
+class ParaviewSeries(Series):
+    def __init__(self, folder: Path, contents: Contents) -> None:
+        super().__init__(contents)
+        self._folder = folder
+        # ParaView renders volumes fastest from image data, which must be evenly spaced.
+        self._even = _is_even(contents.grid)
+        self._spans: dict[Field, range] = {}
+        end = 0
+        for field in contents.fields + contents.statics:
+            size = math.prod(contents.grid.shape) * len(field.channels) * VALUE.itemsize
+            self._spans[field] = range(end, end := end + LENGTH.size + size)
+        self._raw_size = end
+        self._header_sizes: dict[int, int] = {}
+
+    def frame_path(self, frame: int) -> Path:
+        return self._folder / f"frame_{frame:05d}.{'vti' if self._even else 'vtr'}"
+
+    def _store(
+        self, field: Field, values: np.ndarray, trajectory: int, frame: int | None, region: Region
+    ) -> None:
+        width, depth, _ = self.contents.grid.shape
+        x, y, z = region
+        cell_bytes = len(values) * VALUE.itemsize
+        planes = np.ascontiguousarray(values.T, dtype=VALUE)
+        if x.stop - x.start == width:
+            # Whole rows lie end to end, and take one write a plane.
+            planes = planes.reshape(len(planes), 1, -1)
+        # Every frame carries the static fields, so that filters can hide solids at any time.
+        for target in range(self.frame_count) if frame is None else [frame]:
+            if target not in self._header_sizes:
+                self._start_file(target)
+            start = self._header_sizes[target] + self._spans[field].start + LENGTH.size
+            with self.frame_path(target).open("r+b") as file:
+                for k, plane in enumerate(planes, z.start):
+                    for j, row in enumerate(plane, y.start):
+                        file.seek(start + ((k * depth + j) * width + x.start) * cell_bytes)
+                        file.write(row.data)
+
+    def _start_file(self, frame: int) -> None:
+        header = (
+            f'<?xml version="1.0"?>\n<VTKFile type="{self._kind}" version="1.0" '
+            'byte_order="LittleEndian" header_type="UInt64">\n'
+            f"{tostring(self._describe(frame), encoding='unicode')}\n"
+            '<AppendedData encoding="raw">\n_'
+        ).encode()
+        with self.frame_path(frame).open("wb") as file:
+            file.write(header)
+            for span in self._spans.values():
+                file.seek(len(header) + span.start)
+                file.write(LENGTH.pack(len(span) - LENGTH.size))
+            file.seek(len(header) + self._raw_size)
+            file.write(FOOTER)
+        self._header_sizes[frame] = len(header)
+
+    @property
+    def _kind(self) -> str:
+        return "ImageData" if self._even else "RectilinearGrid"
+
+    def _describe(self, frame: int) -> Element:
+        grid = self.contents.grid
+        extent = " ".join(f"0 {size - 1}" for size in grid.shape)
+        root = Element(self._kind, WholeExtent=extent)
+        notes = SubElement(root, "FieldData")
+        _add_numbers(notes, "TimeValue", [self.contents.times[0, frame]])
+        _add_numbers(notes, "periodic", grid.periodic)
+        parameters = self.contents.parameters
+        for name, stored in storable_names(parameters, ("TimeValue", "periodic")).items():
+            if not isinstance(parameters[name], str):
+                _add_numbers(notes, stored, [parameters[name]])
+
+        piece = SubElement(root, "Piece", Extent=extent)
+        arrays = SubElement(piece, "PointData")
+        names = storable_names(field.name for field in self._spans)
+        for field, span in self._spans.items():
+            array = SubElement(arrays, "DataArray", type="Float32", Name=names[field.name])
+            array.set("NumberOfComponents", str(len(field.channels)))
+            array.attrib.update(format="appended", offset=str(span.start))
+        if Field(VELOCITY, 1) in self._spans:
+            arrays.set("Vectors", VELOCITY)
+        if self._even:
+            root.set("Origin", _text([points[0] for points in grid.coordinates]))
+            root.set("Spacing", _text(grid.spacing))
+        else:
+            coordinates = SubElement(piece, "Coordinates")
+            for axis, points in zip(AXES, grid.coordinates, strict=True):
+                _add_numbers(coordinates, axis, points)
+        indent(root)
+        return root
+
+
+def _is_even(grid: Grid) -> bool:
+    """Stricter than `Grid.is_stretched`: no point may move by more than rounding."""
+    steps = [np.diff(points) for points in grid.coordinates]
+    return all(step.size and np.ptp(step) <= 1e-9 * step.mean() for step in steps)
+
+
+def _add_numbers(parent: Element, name: str, numbers: list | tuple) -> None:
+    array = SubElement(parent, "DataArray", type="Float64", Name=name, format="ascii")
+    array.set("NumberOfTuples", str(len(numbers)))
+    array.text = _text(numbers)
+
+
+def _text(numbers: list | tuple) -> str:
+    return " ".join(repr(float(number)) for number in numbers)
