@@ -34,12 +34,15 @@ class Dataset:
         store: Store,
         origin: dict[str, Any] | None,
         given_split: Mapping[str, tuple[int, ...]] | None = None,
+        fine_shape: Shape | None = None,
     ) -> None:
         self.store = store
         self.name: str = store.name
         # open_dataset(**origin) opens the same data again; None for arrays in memory.
         self.origin = origin
         self.given_split = given_split
+        # Where only coarse fields are stored, the shape of the grid that they came from.
+        self.fine_shape = fine_shape
         self.shape: Shape = store.shape
         self.fields: tuple[Field, ...] = store.moving.fields
         self.channels: tuple[str, ...] = channel_names(self.fields)

@@ -45,7 +45,7 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     ]
     store = Store(name, contents, parsed)
     origin = {"path": str(target), **parsed.model_dump(mode="json", exclude_defaults=True)}
-    return Dataset(store, origin, _given_split(groups, store.group_sizes))
+    return Dataset(store, origin, _given_split(groups, store.group_sizes), contents[0][0].fine_shape)
 
 
 def _given_split(groups: list[list[Path]], sizes: list[int]) -> dict[str, tuple[int, ...]] | None:
@@ -101,7 +101,7 @@ def from_arrays(
         periodic=grid.periodic,
         trajectory_count=count,
         ordered=True,
-        mask="variable",
+        mask="none",
     )
     require_sane(contents)
     return Dataset(Store("arrays in memory", [[contents]], parse_options({"lag": lag})), None)

@@ -79,8 +79,10 @@ class Contents:
     labelled: bool = True
     # True where the order of the variables was chosen, and is not just alphabetical.
     ordered: bool = False
-    # How solids are found when no option says: a value of the `mask` option.
+    # How solids show if neither an option nor a mask variable says: a file, still, fill or none.
     mask: str | None = None
+    # Set by `convert --coarse`. The static fields are then restricted too, and read as stored.
+    fine_shape: Shape | None = None
     notes: list[str] = field(default_factory=list)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scalesplit.data.readers.contents import Contents, Index, LazyArray, Variable
 from scalesplit.data.readers.hdf5_array import Hdf5Array, small, texts
 from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import Shape
 
 
 def recognise(file: h5py.File) -> bool:
@@ -27,11 +28,18 @@ def describe(file: h5py.File, path: Path) -> Contents:
         raise ScaleSplitError(f"{path}: its trajectories have different grids.")
     sizes = tuple(values.shape[-1] for values in coordinates)
     times = small(dimensions["time"])
-    variables = [
-        _variable(group[name], name, rank, sizes, times)
+    stored = [
+        (name, group[name], rank)
         for rank in range(3)
         if (group := file.get(f"t{rank}_fields")) is not None
         for name in texts(group.attrs.get("field_names", list(group)))
+    ]
+    # Our own files add the fields' order, and the names that HDF5 could not take as they were.
+    if order := texts(file.attrs.get("field_order", [])):
+        stored.sort(key=lambda entry: order.index(entry[0]) if entry[0] in order else len(order))
+    variables = [
+        _variable(dataset, texts(dataset.attrs.get("field_name", name))[0], rank, sizes, times)
+        for name, dataset, rank in stored
     ]
     return Contents(
         path,
@@ -41,8 +49,16 @@ def describe(file: h5py.File, path: Path) -> Contents:
         periodic=_periodic(file, names),
         trajectory_count=max((variable.count("n") for variable in variables), default=1),
         ordered=True,
-        mask="variable",
+        mask="none",
+        fine_shape=_fine_shape(file),
     )
+
+
+def _fine_shape(file: h5py.File) -> Shape | None:
+    if "fine_shape_x" not in file.attrs:
+        return None
+    x, y, z = (int(file.attrs[f"fine_shape_{axis}"]) for axis in "xyz")
+    return x, y, z
 
 
 def _variable(
