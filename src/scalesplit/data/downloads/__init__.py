@@ -1,0 +1,1 @@
+"""Fetching the paper's data sets through their makers' clients."""

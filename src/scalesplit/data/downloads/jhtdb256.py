@@ -1,0 +1,87 @@
+"""JHTDB256: every fourth point and every tenth step of JHTDB's isotropic1024coarse."""
+
+import math
+import os
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from scalesplit.data.downloads.destination import require_space, unfinished
+from scalesplit.data.downloads.jhtdb_client import Archive
+from scalesplit.data.fields import VELOCITY, Field, channel_names
+from scalesplit.data.writers.base import CHUNK_SIDE, Contents
+from scalesplit.data.writers.well import WellSeries, write_layout
+from scalesplit.files import staged
+from scalesplit.grid.grid import Grid
+from scalesplit.progress import note, track
+
+TITLE = "isotropic1024coarse"
+FILE = "jhtdb256.hdf5"
+FIELDS = (Field(VELOCITY, 1), Field("pressure"))
+SIDE = 256
+STRIDE = 4
+STEP_INTERVAL = 0.002
+# The archive's steps, which count from 1.
+STEPS = {"train": range(1, 3992, 10), "valid": range(4001, 4492, 10), "test": range(4501, 4992, 10)}
+
+
+def download(out: Path) -> None:
+    """Fill `out/data`; after an interruption only the unfinished frame is fetched again."""
+    archive = Archive(TITLE)
+    with unfinished(out, "jhtdb256") as work:
+        files = {split: work / "data" / split / FILE for split in STEPS}
+        # A frame counts once its receipt exists, and only with the file that it went into.
+        for split, steps in STEPS.items():
+            for step in () if files[split].exists() else steps:
+                _receipt(work, step).unlink(missing_ok=True)
+        missing = [
+            (split, frame)
+            for split, steps in STEPS.items()
+            for frame, step in enumerate(steps)
+            if not _receipt(work, step).exists()
+        ]
+        size = len(missing) * len(channel_names(FIELDS)) * SIDE**3 * 4
+        require_space(out, size)
+        note(f"{len(missing)} frames to fetch, {size / 1e9:.1f} GB.")
+        archive.connect(work)
+        for split, frame in track(missing, "Downloading", len(missing)):
+            _fetch_frame(archive, files[split], STEPS[split], frame)
+            _receipt(work, STEPS[split][frame]).touch()
+        # Staging files of a run that was killed.
+        for leftover in work.glob("data/*/.*.partial"):
+            leftover.unlink()
+
+
+def _receipt(work: Path, step: int) -> Path:
+    return work / f"step_{step}.done"
+
+
+def _fetch_frame(archive: Archive, path: Path, steps: range, frame: int) -> None:
+    contents = _contents(steps)
+    if not path.exists():
+        with staged(path) as partial, h5py.File(partial, "w") as file:
+            write_layout(file, contents, allocate=True)
+    with h5py.File(path, "r+") as file:
+        series = WellSeries(file, contents)
+        # The service limits a request by its box before striding; this is a quarter of the limit.
+        for bottom in range(0, SIDE, CHUNK_SIDE):
+            slab = slice(0, SIDE), slice(0, SIDE), slice(bottom, min(bottom + CHUNK_SIDE, SIDE))
+            parts = [archive.cutout(field.name, steps[frame], slab, STRIDE) for field in FIELDS]
+            series.write(np.concatenate(parts), frame, region=slab)
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+def _contents(steps: range) -> Contents:
+    spacing = 2 * math.pi / SIDE
+    return Contents(
+        grid=Grid.uniform((SIDE, SIDE, SIDE), (spacing, spacing, spacing)),
+        fields=FIELDS,
+        statics=(),
+        times=(np.array([steps]) - 1) * STEP_INTERVAL,
+        parameters={
+            "source": f"JHTDB {TITLE}, every {STRIDE}th point from the first, "
+            f"steps {steps[0]} to {steps[-1]} by {steps.step}"
+        },
+    )
