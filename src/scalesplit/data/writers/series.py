@@ -39,7 +39,7 @@ def create_series(
     rows = [np.asarray(row, dtype=np.float64) for row in times]
     if len({row.shape for row in rows}) != 1 or rows[0].ndim != 1 or rows[0].size == 0:
         raise ScaleSplitError(f"{path} needs trajectories of one length, with a frame at least.")
-    if len(rows) > 1 and not holds_trajectories(path):
+    if len(rows) > 1 and not holds_trajectories(path.suffix):
         raise ScaleSplitError(f"{path} can hold one trajectory only; write a .h5 file instead.")
     statics = tuple(map(Field, static_channels))
     every = [*fields, *statics]
@@ -54,14 +54,18 @@ def create_series(
 def check_output(path: Path, *, overwrite: bool) -> None:
     """Refuse an output's name before any work is spent on it."""
     refuse_existing(path, overwrite=overwrite)
-    if path.suffix.lower() not in WRITERS:
-        raise ScaleSplitError(
-            f"{path} names no format; end it in .h5 (The Well), .nc (NetCDF) or .pvd (ParaView)."
-        )
+    check_format(path)
     if path.suffix.lower() == ".pvd":
         paraview.check_frames_folder(path, overwrite=overwrite)
 
 
-def holds_trajectories(path: Path) -> bool:
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in WRITERS:
+        raise ScaleSplitError(
+            f"{path} names no format; end it in .h5 (The Well), .nc (NetCDF) or .pvd (ParaView)."
+        )
+
+
+def holds_trajectories(suffix: str) -> bool:
     """Whether one file of this format can hold several trajectories."""
-    return WRITERS[path.suffix.lower()] == "well"
+    return WRITERS[suffix.lower()] == "well"

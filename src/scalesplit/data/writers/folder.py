@@ -1,0 +1,66 @@
+"""A folder of series, for a split or for trajectories that one file cannot hold."""
+
+import itertools
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from scalesplit.data.writers.series import holds_trajectories
+from scalesplit.errors import ScaleSplitError
+from scalesplit.files import staged
+
+# The Well's names for the parts of a split.
+SPLIT_FOLDERS = {"train": "data/train", "validation": "data/valid", "test": "data/test"}
+OUR_FILE = re.compile(
+    r"(data/(train|valid|test)/)?part_\d+"
+    r"(\.h5|\.hdf5|/flow\.nc|/flow\.pvd|/flow_frames/frame_\d+\.vt[ir])"
+)
+
+
+def lay_out(
+    frame_counts: Sequence[int], split: Mapping[str, Sequence[int]] | None, suffix: str
+) -> dict[Path, list[int]]:
+    """The files of the folder, each with its trajectories; their order is kept."""
+    several = holds_trajectories(suffix)
+    folders = {
+        trajectory: SPLIT_FOLDERS[part]
+        for part, trajectories in (split or {}).items()
+        for trajectory in trajectories
+    }
+    groups = itertools.groupby(
+        range(len(frame_counts)),
+        lambda index: (folders.get(index, ""), frame_counts[index] if several else index),
+    )
+    # NetCDF or VTK files that share a folder would read as the pieces of one trajectory.
+    ending = suffix if several else f"/flow{suffix}"
+    return {
+        Path(folder, f"part_{number:03d}{ending}"): list(trajectories)
+        for number, ((folder, _), trajectories) in enumerate(groups)
+    }
+
+
+def check_folder(path: Path, *, overwrite: bool) -> None:
+    """Only a folder that holds nothing but an earlier output is ever replaced."""
+    if path.is_dir():
+        files = [file.relative_to(path) for file in path.rglob("*") if not file.is_dir()]
+        if path.is_symlink() or not all(OUR_FILE.fullmatch(file.as_posix()) for file in files):
+            raise ScaleSplitError(f"{path} is a folder that holds other data; choose another name.")
+        if not files:
+            return
+    if path.exists() and not overwrite:
+        raise ScaleSplitError(f"{path} exists; choose another name or pass --overwrite.")
+
+
+@contextmanager
+def create_folder(path: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden folder that becomes `path` on success."""
+    check_folder(path, overwrite=overwrite)
+    with staged(path) as partial:
+        partial.mkdir()
+        yield partial
+        check_folder(path, overwrite=overwrite)
+        if path.is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
