@@ -1,0 +1,52 @@
+"""Fast neural surrogates of 3D turbulence from a few simulation frames."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from scalesplit.errors import DivergedError, ScaleSplitError
+
+if TYPE_CHECKING:
+    from scalesplit.data.fields import Field
+    from scalesplit.data.opening import from_arrays, open_dataset
+    from scalesplit.evaluation.scoring import evaluate
+    from scalesplit.grid.grid import Grid
+    from scalesplit.surrogate.model import Surrogate
+    from scalesplit.surrogate.storage import load
+    from scalesplit.training.trainer import train
+    from scalesplit.workflows.predict import predict_to_file
+    from scalesplit.workflows.simulate import simulate
+
+# Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
+_HOMES = {
+    "Field": "data.fields",
+    "Grid": "grid.grid",
+    "Surrogate": "surrogate.model",
+    "evaluate": "evaluation.scoring",
+    "from_arrays": "data.opening",
+    "load": "surrogate.storage",
+    "open_dataset": "data.opening",
+    "predict_to_file": "workflows.predict",
+    "simulate": "workflows.simulate",
+    "train": "training.trainer",
+}
+
+__all__ = [
+    "DivergedError",
+    "Field",
+    "Grid",
+    "ScaleSplitError",
+    "Surrogate",
+    "evaluate",
+    "from_arrays",
+    "load",
+    "open_dataset",
+    "predict_to_file",
+    "simulate",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'scalesplit' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"scalesplit.{_HOMES[name]}"), name)

@@ -3,3 +3,7 @@
 
 class ScaleSplitError(ValueError):
     """Something the user can fix. The message names the cause and, where it can, the remedy."""
+
+
+class DivergedError(ScaleSplitError):
+    """A rollout left the range of the training data; the steps before it are good."""

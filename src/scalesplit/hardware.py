@@ -2,8 +2,11 @@
 
 import functools
 import time
-from collections.abc import Callable
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import torch
 
@@ -11,6 +14,10 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.progress import note
 
 Precision = Literal["auto", "float32", "bfloat16"]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_compiling = ContextVar("compiling", default=False)
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -45,23 +52,59 @@ def can_compile(device_type: str) -> bool:
     return True
 
 
-class Kernel:
-    """A function of tensors that runs eagerly until it has used `patience` seconds.
+@contextmanager
+def compilation(enabled: bool) -> Iterator[None]:
+    """Run `fusable` functions compiled, or not, within this block."""
+    token = _compiling.set(enabled)
+    try:
+        yield
+    finally:
+        _compiling.reset(token)
 
-    Then it is compiled: by that time the job has shown itself long enough to repay that.
+
+def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a function of tensors as worth compiling; `compilation` says when."""
+
+    @functools.cache
+    def compiled() -> Callable[Arguments, Result]:
+        return torch.compile(function, dynamic=False)
+
+    @functools.wraps(function)
+    def dispatch(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if torch.compiler.is_compiling() or not _compiling.get():
+            return function(*arguments, **keywords)
+        # Every model and tile shape in a process counts against one function's limit.
+        with torch._dynamo.config.patch(recompile_limit=256):
+            return compiled()(*arguments, **keywords)
+
+    return dispatch
+
+
+class Patience:
+    """Turns compilation on for work that has already taken `seconds` uncompiled.
+
+    By then the job has shown itself long enough to repay the compiler's time.
     """
 
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.spent: defaultdict[Hashable, float] = defaultdict(float)
+
+    @contextmanager
+    def watch(self, device: torch.device, shapes: Hashable = None) -> Iterator[None]:
+        start = time.perf_counter()
+        with compilation(self.spent[shapes] >= self.seconds and can_compile(device.type)):
+            yield
+        self.spent[shapes] += time.perf_counter() - start
+
+
+class Kernel:
+    """A function of tensors that is compiled once it has run for `patience` seconds."""
+
     def __init__(self, function: Callable[..., Any], patience: float = 10.0) -> None:
-        self.function = function
-        self.patience = patience
-        self.compiled: Callable[..., Any] | None = None
+        self.function = fusable(function)
+        self.patience = Patience(patience)
 
     def __call__(self, first: torch.Tensor, *others: Any) -> Any:
-        if self.compiled is None and self.patience <= 0 and can_compile(first.device.type):
-            self.compiled = torch.compile(self.function, dynamic=False)
-        if self.compiled is not None:
-            return self.compiled(first, *others)
-        start = time.perf_counter()
-        result = self.function(first, *others)
-        self.patience -= time.perf_counter() - start
-        return result
+        with self.patience.watch(first.device, first.shape):
+            return self.function(first, *others)

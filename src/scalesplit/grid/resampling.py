@@ -6,12 +6,15 @@ centres of equal shares of an axis, so both commute with reflections.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
 from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, blocks
+
+Array = TypeVar("Array", bound=Any)
 
 # Axes are not coarsened below this many points: a thin layer would lose its profile.
 FEWEST_COARSE_POINTS = 8
@@ -71,7 +74,7 @@ def restrict(
     """Apply D to a field that `read` supplies block by block."""
     matrices = restriction_matrices(grid, coarse_shape)
     parts = (
-        _multiply(
+        multiply_axes(
             read(region).astype(np.float64),
             [matrix[:, span] for matrix, span in zip(matrices, region, strict=True)],
         )
@@ -80,10 +83,17 @@ def restrict(
     return np.asarray(sum(parts), dtype=np.float32)
 
 
-def _multiply(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
+def multiply_axes(values: Array, matrices: Sequence[Array]) -> Array:
+    """Apply a matrix to each spatial axis of (..., channel, x, y, z), in NumPy or torch.
+
+    The matrices may have the same leading axes as `values`.
+    """
     x, y, z = matrices
-    values = y @ (values @ z.T)
-    return np.moveaxis(np.tensordot(x, values, axes=(1, 1)), 0, 1)
+    *batch, channels, _, size_y, size_z = values.shape
+    values = x[..., None, :, :] @ values.reshape(*batch, channels, -1, size_y * size_z)
+    values = values.reshape(*batch, -1, size_z) @ z.swapaxes(-1, -2)
+    values = y[..., None, :, :] @ values.reshape(*batch, -1, size_y, z.shape[-2])
+    return values.reshape(*batch, channels, x.shape[-2], y.shape[-2], z.shape[-2])
 
 
 def _centres(points: int) -> np.ndarray:

@@ -1,0 +1,3 @@
+from scalesplit.cli.main import main
+
+main()

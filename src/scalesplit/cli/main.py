@@ -1,0 +1,58 @@
+"""The `scalesplit` command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from scalesplit.cli import convert, demo, download, evaluate, predict, simulate, train
+from scalesplit.errors import ScaleSplitError
+from scalesplit.progress import note
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    simulate.simulate,
+    download.download,
+    convert.convert,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learn a fast surrogate of 3D turbulence from a few simulation frames."""
+    if context.invoked_subcommand is None:
+        print(version("scalesplit") if show_version else context.get_help())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command; whatever the user can fix ends in one line and a non-zero status."""
+    try:
+        status = app(arguments, prog_name="scalesplit", standalone_mode=False)
+    except typer.TyperException as error:
+        status = _fail(error.format_message(), 2)
+    except ScaleSplitError as error:
+        status = _fail(str(error))
+    except OSError as error:
+        status = _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except _out_of_memory():
+        status = _fail("Out of memory; set a lower --memory, a smaller batch or --device cpu.")
+    sys.exit(status)
+
+
+def _out_of_memory() -> tuple[type[Exception], ...]:
+    torch = sys.modules.get("torch")
+    return (MemoryError,) if torch is None else (MemoryError, torch.OutOfMemoryError)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    note(f"Error: {' '.join(message.splitlines())}")
+    return status

@@ -1,0 +1,51 @@
+"""The `train` command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from scalesplit.cli.data_options import with_data_options
+from scalesplit.cli.options import Data, Device, Memory, Overwrite, Seed
+
+
+@with_data_options
+def train(
+    data: Data,
+    out: Annotated[Path, Option(help="The run folder.", metavar="RUN", show_default=False)],
+    reading: dict[str, Any],
+    recipe: Annotated[
+        str,
+        Option(help="default, paper, paper-mhd64, paper-jhtdb256, paper-urban or a .toml file."),
+    ] = "default",
+    minutes: Annotated[
+        float | None, Option(help="Time for the whole run, across resumes.", show_default="10")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", help="Change a recipe setting.", metavar="KEY=VALUE")
+    ] = None,
+    memory: Memory = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a surrogate. The same command again resumes an interrupted run."""
+    from scalesplit.data.opening import open_dataset
+
+    dataset = open_dataset(data, **reading)
+
+    from scalesplit.training import trainer
+    from scalesplit.training.recipe import parse_assignment
+
+    trainer.train(
+        dataset,
+        out,
+        recipe=recipe,
+        minutes=minutes,
+        seed=seed,
+        settings=dict(map(parse_assignment, assignments or [])),
+        memory=memory,
+        device=device,
+        overwrite=overwrite,
+    )
+    print(out)

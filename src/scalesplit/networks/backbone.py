@@ -1,0 +1,70 @@
+"""What all networks share."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from scalesplit.grid.grid import Periodicity, Shape
+
+
+@dataclass(frozen=True)
+class Ports:
+    """What a network is connected to. Its input is the state, then `context` more channels."""
+
+    channels: int
+    context: int
+    conditioned: bool
+    patch: Shape
+    # Which axes wrap around within one input; only a whole periodic axis does.
+    periodic: Periodicity = (False, False, False)
+
+
+class Backbone(nn.Module):
+    """Maps normalized (batch, channel, x, y, z) tensors; weights and results are float32."""
+
+    # The precision of the products inside.
+    dtype: torch.dtype = torch.float32
+    # Cells on each side of the input that the output lacks. A network with a halo is local: it
+    # gives the same values on tiles of any size.
+    halo: int = 0
+
+    def forward(
+        self,
+        inputs: Float[Tensor, "batch input x y z"],
+        condition: Float[Tensor, "batch channel x y z"] | None = None,
+    ) -> Float[Tensor, "batch channel core_x core_y core_z"]:
+        raise NotImplementedError
+
+    def bytes_per_cell(self) -> int:
+        """Working memory of a forward pass without gradients."""
+        raise NotImplementedError
+
+    def hidden_matrices(self) -> list[str]:
+        """The names of the weights that map hidden channels to hidden channels, for Muon."""
+        return []
+
+
+def pointwise(
+    values: Float[Tensor, "*cells input"], weight: Tensor, bias: Tensor | None = None
+) -> Float[Tensor, "*cells output"]:
+    """A linear map of the last axis, in the precision of `values`."""
+    weight = weight.to(values.dtype)
+    bias = None if bias is None else bias.to(values.dtype)
+    if values.is_cpu and values.dtype == torch.float32:
+        # As a convolution this goes to oneDNN, which on AMD processors is twice as fast as MKL.
+        image = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
+        image = nn.functional.conv2d(image, weight[:, :, None, None], bias)
+        return image.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
+    return nn.functional.linear(values, weight, bias)
+
+
+class Pointwise(nn.Linear):
+    def forward(self, values: Tensor) -> Tensor:
+        return pointwise(values, self.weight, self.bias)
+
+    def zeroed(self) -> "Pointwise":
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+        return self

@@ -1,0 +1,112 @@
+"""The paper's backbone: an FNO of residual blocks, with a zero-initialized condition pathway."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from scalesplit.errors import ScaleSplitError
+from scalesplit.hardware import fusable
+from scalesplit.networks.backbone import Backbone, Pointwise, Ports, pointwise
+from scalesplit.networks.spectral import SpectralWeights, Transform, complex_product
+from scalesplit.settings import Settings
+
+
+class FourierSettings(Settings):
+    kind: Literal["fourier"] = "fourier"
+    width: int = Field(ge=1, le=512)
+    depth: int = Field(ge=1, le=64)
+    # Four corner blocks of modes³ complex matrices; an axis of n points has at most n // 2.
+    modes: int = Field(ge=1)
+
+    def build(self, ports: Ports) -> "FourierNetwork":
+        return FourierNetwork(self, ports)
+
+
+def instance_norm(field: Tensor) -> Tensor:
+    """Over the three leading axes, with float32 statistics."""
+    # Planes first: a single sum down the whole field would stride through memory.
+    planes = field.float().flatten(1, 2)
+    centred = planes - planes.mean(1).mean(0)
+    variance = centred.square().mean(1).mean(0)
+    return (centred * torch.rsqrt(variance + 1e-5)).view(field.shape)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, modes: int, condition_channels: int) -> None:
+        super().__init__()
+        self.spectral = SpectralWeights(modes, width)
+        self.first, self.second = Pointwise(width, width), Pointwise(width, width)
+        self.skip = Pointwise(width, width)
+        self.inject = Pointwise(condition_channels, width).zeroed() if condition_channels else None
+
+
+@fusable
+def analyse(hidden: Tensor, transform: Transform, dtype: torch.dtype) -> Tensor:
+    return transform(instance_norm(hidden).to(dtype))
+
+
+@fusable
+def synthesize(
+    products: Tensor, hidden: Tensor, condition: Tensor | None, block: Block, transform: Transform
+) -> Tensor:
+    dtype = products.dtype
+    mixed = instance_norm(transform.inverse(complex_product(products)).view(hidden.shape))
+    mixed = block.second(gelu(block.first(mixed.to(dtype))))
+    hidden = hidden + gelu(mixed + block.skip(hidden.to(dtype)))
+    if condition is None or block.inject is None:
+        return hidden
+    return hidden + block.inject(condition)
+
+
+class FourierNetwork(Backbone):
+    def __init__(self, settings: FourierSettings, ports: Ports) -> None:
+        super().__init__()
+        if 2 * settings.modes > max(ports.patch):
+            raise ScaleSplitError(
+                f"{settings.modes} modes need {2 * settings.modes} points, but the patch is "
+                f"{ports.patch}; lower the modes or enlarge the patch."
+            )
+        x, y, z = (min(settings.modes, size // 2) for size in ports.patch)
+        width, channels = settings.width, ports.channels
+        self.transform = Transform(ports.patch, (x, y, z))
+        self.lift = Pointwise(channels + ports.context, width)
+        self.blocks = nn.ModuleList(
+            Block(width, self.transform.count, channels * ports.conditioned)
+            for _ in range(settings.depth)
+        )
+        self.widen, self.project = Pointwise(width, 2 * width), Pointwise(2 * width, channels)
+        if ports.conditioned:
+            self.lift_condition = Pointwise(channels, width, bias=False).zeroed()
+            self.inject = Pointwise(channels, width).zeroed()
+
+    def forward(self, inputs: Tensor, condition: Tensor | None = None) -> Tensor:
+        hidden, condition = self._enter(inputs, condition)
+        for block in self.blocks:
+            assert isinstance(block, Block)
+            products = block.spectral(analyse(hidden, self.transform, self.dtype))
+            hidden = synthesize(products, hidden, condition, block, self.transform)
+        return self._leave(hidden).permute(3, 4, 1, 2, 0)
+
+    def bytes_per_cell(self) -> int:
+        return 40 * self.lift.out_features
+
+    # The first and last maps and the residual sum stay in float32: the Child predicts the whole
+    # state, so rounding there would go straight into the result.
+    @fusable
+    def _enter(self, inputs: Tensor, condition: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        inputs = inputs.permute(4, 2, 3, 0, 1)
+        if condition is None:
+            return self.lift(inputs.contiguous()), None
+        condition = condition.permute(4, 2, 3, 0, 1).contiguous()
+        weight = torch.cat([self.lift.weight, self.lift_condition.weight + self.inject.weight], 1)
+        hidden = pointwise(
+            torch.cat([inputs, condition], -1), weight, self.lift.bias + self.inject.bias
+        )
+        return hidden, condition.to(self.dtype)
+
+    @fusable
+    def _leave(self, hidden: Tensor) -> Tensor:
+        return self.project(gelu(self.widen(hidden)))

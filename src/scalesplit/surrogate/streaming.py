@@ -1,0 +1,33 @@
+"""Rollouts from frames on disk, which never need a whole frame in memory."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from scalesplit.surrogate.frames import Frames
+from scalesplit.surrogate.model import Surrogate
+from scalesplit.surrogate.steps import Steps
+from scalesplit.surrogate.workspace import Workspace
+
+
+@torch.no_grad()
+def stream_rollout(
+    model: Surrogate,
+    start: Frames,
+    static: Frames | None,
+    intervals: Sequence[float],
+    workspace: Workspace,
+) -> Iterator[Frames]:
+    """Yield each predicted frame as row 0 of frames that are the caller's to read or change.
+
+    Raises `DivergedError` instead of yielding a frame that has blown up.
+    """
+    state = workspace.hold(start)
+    for step, interval in enumerate(intervals, start=1):
+        following = workspace.allocate(model.grid, 1, start.channels)
+        for region, values in model.advance(Steps(state, static, np.array([interval])), workspace):
+            model.require_bounded(values, step)
+            following.write(0, region, values)
+        state = following
+        yield state

@@ -1,0 +1,181 @@
+"""The training loop that every stage of every recipe runs."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from scalesplit.errors import ScaleSplitError
+from scalesplit.hardware import can_compile
+from scalesplit.progress import note, progress_bar
+from scalesplit.surrogate.model import Surrogate
+from scalesplit.training.interruption import Interruption
+from scalesplit.training.optimizer import Optimizer
+from scalesplit.training.recipe import Stage, StageName
+from scalesplit.training.run_folder import Clock, Progress, Record, RunFolder
+from scalesplit.training.sampler import Sampler
+from scalesplit.training.update import Update
+
+TITLES = {
+    "parent_training": "Parent",
+    "pretraining": "Child pretraining",
+    "fine_tuning": "Child with its condition",
+}
+# A validation costs about as much as half its batches in updates, so under 5% at this spacing.
+VALIDATION_BATCHES = 16
+UPDATES_BETWEEN_VALIDATIONS = 200
+MOST_VALIDATIONS = 40
+SECONDS_BETWEEN_CHECKPOINTS = 30.0
+# Checkpoints of large models are spaced to take no more than this share of the time.
+CHECKPOINT_SHARE = 0.02
+WARM_UP = 0.03
+
+
+def learning_rate(stage: Stage, fraction: float) -> float:
+    if stage.schedule == "cosine":
+        return stage.learning_rate * (1 + math.cos(math.pi * fraction)) / 2
+    return stage.learning_rate * min(0.05 + fraction / WARM_UP, 1) * (1 - fraction)
+
+
+@torch.no_grad()
+def validate(sampler: Sampler, batches: int, normalized: bool) -> tuple[float, float]:
+    """The mean squared error of the operator and of persistence, always on the same patches."""
+    operator = sampler.operator
+    operator.eval()
+    errors = torch.zeros(2, dtype=torch.float64, device=operator.device)
+    for number in range(batches):
+        inputs, following = sampler.draw(number)
+        core = operator.core(inputs)
+        error = torch.stack([operator.decode(operator(inputs), core), core.state]) - following
+        if (fluid := operator.fluid(core)) is not None:
+            error = torch.where(fluid, error, 0)
+        error = operator.normalization.state.scaled(error) if normalized else error
+        errors += error.double().square().flatten(1).mean(1) / batches
+    operator.train()
+    return errors[0].item(), errors[1].item()
+
+
+@dataclass
+class StageRun:
+    """Trains one operator from where `progress` stands, and leaves it at its best weights."""
+
+    name: StageName
+    stage: Stage
+    training: Sampler
+    validation: Sampler
+    normalized_selection: bool
+    model: Surrogate
+    folder: RunFolder
+    progress: Progress
+    clock: Clock
+
+    def __post_init__(self) -> None:
+        self.operator = self.training.operator
+        self.update_count = self.stage.update_count(len(self.training.picks))
+        self.optimizer = Optimizer(self.operator.network, self.stage)
+        self.weights = self.operator.network.state_dict()
+        self.best = {name: value.to("cpu", copy=True) for name, value in self.weights.items()}
+        self.losses = torch.zeros((), device=self.operator.device)
+        self.loss_count = 0
+        self.next_checkpoint = self.clock() + SECONDS_BETWEEN_CHECKPOINTS
+        if self.progress.step:
+            self.folder.restore("optimizer", self.optimizer.state)
+            self.folder.restore("best", self.best)
+
+    def run(self) -> None:
+        progress = self.progress
+        compiled = progress.compiled and can_compile(self.operator.device.type)
+        update = Update(self.operator, self.optimizer, compiled)
+        self.operator.train()
+        if not progress.step:
+            started = self.clock()
+            self._validate()
+            if progress.schedule_end is not None:
+                # The last validation must fit in too.
+                progress.schedule_end -= self.clock() - started
+        with Interruption() as interruption, self.optimizer, progress_bar(TITLES[self.name]) as show:
+            while (fraction := self._fraction()) < 1:
+                if self._validation_due(fraction):
+                    self._validate()
+                example = self.training.draw(progress.step)
+                self.losses += update(example, learning_rate(self.stage, fraction))
+                self.loss_count += 1
+                progress.step += 1
+                if progress.step == 1:
+                    # The first update holds the compilation, which must not use up the warm-up.
+                    progress.schedule_start = self.clock()
+                show(fraction)
+                if interruption.received or self.clock() > self.next_checkpoint:
+                    self._checkpoint()
+                if interruption.received:
+                    note(f"Saved. Repeat the command to resume {self.folder.path}.")
+                    interruption.stop()
+        self._validate()
+        self.operator.network.load_state_dict(self.best)
+        self.operator.eval()
+        best = min(self._records(), key=lambda record: record.validation)
+        note(
+            f"{TITLES[self.name]}: {progress.step:,} updates; validation error "
+            f"{best.validation / (best.persistence or math.inf):.3g} of persistence's."
+        )
+
+    def _fraction(self) -> float:
+        """How far along the schedule is, by updates or by time, whichever is further."""
+        progress = self.progress
+        fraction = progress.step / self.update_count if self.update_count else 0.0
+        if progress.schedule_end is None or not progress.step:
+            return fraction
+        length = progress.schedule_end - progress.schedule_start
+        return max(fraction, (self.clock() - progress.schedule_start) / length if length > 0 else 1)
+
+    def _records(self) -> list[Record]:
+        return [record for record in self.progress.records if record.stage == self.name]
+
+    def _validation_due(self, fraction: float) -> bool:
+        records = self._records()
+        return (
+            self.progress.step >= records[-1].step + UPDATES_BETWEEN_VALIDATIONS
+            and fraction >= len(records) / MOST_VALIDATIONS
+        )
+
+    def _validate(self) -> None:
+        self._require_finite(self.losses)
+        batches = VALIDATION_BATCHES
+        if self.operator.patch == self.operator.grid.shape:
+            batches = min(batches, math.ceil(len(self.validation.picks) / self.validation.batch))
+        error, persistence = validate(self.validation, batches, self.normalized_selection)
+        self._require_finite(torch.tensor(error, dtype=torch.float64))
+        if all(error < record.validation for record in self._records()):
+            for name, value in self.weights.items():
+                self.best[name].copy_(value)
+        self.progress.records.append(
+            Record(
+                stage=self.name,
+                step=self.progress.step,
+                seconds=self.clock(),
+                loss=self.losses.item() / self.loss_count if self.loss_count else None,
+                validation=error,
+                persistence=persistence,
+            )
+        )
+        self.losses.zero_()
+        self.loss_count = 0
+
+    def _require_finite(self, value: Tensor) -> None:
+        if not value.isfinite().all():
+            raise ScaleSplitError(
+                f"{TITLES[self.name]}: the loss became NaN or infinite by update "
+                f"{self.progress.step}. The last checkpoint is intact; start a run with a lower "
+                f"--set {self.name}.learning_rate than {self.stage.learning_rate:g}."
+            )
+
+    def _checkpoint(self) -> None:
+        self._require_finite(self.losses + sum(value.sum() for value in self.weights.values()))
+        self.progress.seconds = started = self.clock()
+        self.folder.save_checkpoint(
+            self.progress,
+            {"model": self.model.state_dict(), "optimizer": self.optimizer.state, "best": self.best},
+        )
+        pause = max(SECONDS_BETWEEN_CHECKPOINTS, (self.clock() - started) / CHECKPOINT_SHARE)
+        self.next_checkpoint = self.clock() + pause

@@ -1,0 +1,170 @@
+"""A run's folder: what was asked for, the checkpoint, and in the end the model."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from pydantic import BaseModel
+from safetensors import safe_open
+from torch import Tensor
+
+from scalesplit.errors import ScaleSplitError
+from scalesplit.settings import Settings
+from scalesplit.surrogate import storage
+from scalesplit.training.recipe import Recipe, StageName
+
+RUN_FILE = "run.json"
+HISTORY_FILE = "history.json"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+LOCK_FILE = ".lock"
+# The model's marker goes first, so that an interrupted clean-up leaves no finished run.
+OWN_FILES = (
+    storage.SPECIFICATION_FILE,
+    storage.WEIGHTS_FILE,
+    "static-*.safetensors",
+    HISTORY_FILE,
+    CHECKPOINT_FILE,
+    RUN_FILE,
+)
+
+
+class Request(Settings):
+    """The command that started a run. Only the same one resumes it."""
+
+    recipe: str
+    settings: dict[str, Any]
+    minutes: float | None
+    seed: int
+    data_fingerprint: str
+
+
+class Run(Settings):
+    request: Request
+    recipe: Recipe
+    minutes: float | None
+
+
+class Record(Settings):
+    """One validation. Both errors are mean squares on the same patches, in the recipe's units."""
+
+    stage: StageName
+    step: int
+    seconds: float
+    loss: float | None
+    validation: float
+    persistence: float
+
+
+class History(Settings):
+    records: tuple[Record, ...]
+    seconds: float
+
+
+class Progress(BaseModel):
+    """Where a run stands. Times are seconds of the run's own clock, which resumes carry on."""
+
+    seconds: float = 0.0
+    stage: int = 0
+    step: int = 0
+    # The stretch of the clock over which the stage's schedule runs.
+    schedule_start: float = 0.0
+    schedule_end: float | None = None
+    compiled: bool = False
+    records: list[Record] = []
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.origin = time.monotonic()
+
+    def __call__(self) -> float:
+        return time.monotonic() - self.origin
+
+    def add(self, seconds: float) -> None:
+        self.origin -= seconds
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if path.exists() and not (path / RUN_FILE).exists():
+            visible = path.is_file() or any(not item.name.startswith(".") for item in path.iterdir())
+            if visible:
+                raise ScaleSplitError(f"{path} exists and is not a run; choose another --out.")
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / storage.SPECIFICATION_FILE).exists()
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / LOCK_FILE, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise ScaleSplitError(f"Another command is training in {self.path}.") from None
+        try:
+            for name in OWN_FILES:
+                for leftover in self.path.glob(f".{name}.*.partial"):
+                    leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def existing(self, request: Request) -> Run | None:
+        """The run that this request began, if the folder holds one."""
+        if not (self.path / RUN_FILE).exists():
+            return None
+        run = storage.read_json(self.path / RUN_FILE, Run)
+        ours, theirs = request.model_dump(mode="json"), run.request.model_dump(mode="json")
+        differences = [key for key in ours if ours[key] != theirs[key]]
+        if not differences:
+            return run
+        if not self.finished and not (self.path / CHECKPOINT_FILE).exists():
+            return None
+        key = differences[0]
+        what = "other data" if key == "data_fingerprint" else f"{key} {json.dumps(theirs[key])}"
+        raise ScaleSplitError(
+            f"{self.path} holds {'a finished' if self.finished else 'an unfinished'} run with "
+            f"{what}; choose another --out, or pass --overwrite to replace it."
+        )
+
+    def begin(self, run: Run) -> None:
+        for name in OWN_FILES[:-1]:
+            for path in self.path.glob(name):
+                path.unlink()
+        storage.write_json(self.path / RUN_FILE, run)
+
+    def save_checkpoint(self, progress: Progress, groups: dict[str, dict[str, Tensor]]) -> None:
+        tensors = {
+            f"{group}/{name}": value
+            for group, members in groups.items()
+            for name, value in members.items()
+        }
+        storage.write_tensors(
+            self.path / CHECKPOINT_FILE, tensors, progress=progress.model_dump_json()
+        )
+
+    def read_progress(self) -> Progress | None:
+        path = self.path / CHECKPOINT_FILE
+        if not path.exists():
+            return None
+        with storage.reading(path), safe_open(path, "pt") as file:
+            return Progress.model_validate_json(file.metadata()["progress"])
+
+    def restore(self, group: str, tensors: dict[str, Tensor]) -> None:
+        """Fill `tensors` from the checkpoint, one at a time to spare memory."""
+        path = self.path / CHECKPOINT_FILE
+        for name, tensor in tensors.items():
+            with storage.reading(path), safe_open(path, "pt") as file:
+                tensor.copy_(file.get_tensor(f"{group}/{name}"))
+
+
+def read_history(run: str | Path) -> History:
+    """The validation records of a finished run."""
+    return storage.read_json(Path(run) / HISTORY_FILE, History)

@@ -1,0 +1,43 @@
+"""What a recipe is sized from: the data, the time and the machine."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from scalesplit.hardware import choose_dtype
+from scalesplit.surrogate.specification import Problem
+
+# Operations a second that training sustains. They are fixed, not measured, so that a busy machine
+# cannot change the plan; the schedule follows the clock anyway.
+CORE_SPEED = {torch.bfloat16: 1.2e11, torch.float32: 0.6e11}
+CUDA_SPEED = 2e13
+# Small patches cannot keep more cores than this busy.
+USEFUL_CORES = 8
+
+
+@dataclass(frozen=True)
+class Situation:
+    problem: Problem
+    pairs: int
+    minutes: float
+    device: torch.device
+    # How many cells the flow's patterns move in a step; measured only if asked for.
+    measure_travel: Callable[[], float]
+
+    @functools.cached_property
+    def travel(self) -> float:
+        return self.measure_travel()
+
+    @property
+    def work(self) -> float:
+        """The operations that the time allows."""
+        speed = CUDA_SPEED
+        if self.device.type == "cpu":
+            cores = min(torch.get_num_threads(), USEFUL_CORES)
+            speed = cores * CORE_SPEED[choose_dtype("auto", self.device)]
+        return 60 * self.minutes * speed
+
+    def updates(self, work_each: float) -> float:
+        return self.work / work_each

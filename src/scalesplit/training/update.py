@@ -1,0 +1,64 @@
+"""One gradient update; on CUDA, one graph launch."""
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from scalesplit.hardware import compilation
+from scalesplit.surrogate.operator import Operator
+from scalesplit.training.losses import loss
+from scalesplit.training.optimizer import Optimizer
+from scalesplit.training.sampler import Example
+
+# Libraries choose kernels and allocate on their first calls, which a graph cannot record.
+UPDATES_BEFORE_CAPTURE = 2
+
+
+class Update:
+    def __init__(self, operator: Operator, optimizer: Optimizer, compiled: bool) -> None:
+        self.operator, self.optimizer, self.compiled = operator, optimizer, compiled
+        self.calls = 0
+        self.recording: tuple[torch.cuda.CUDAGraph, Example, Tensor] | None = None
+        self.stream = torch.cuda.Stream(operator.device) if operator.device.type == "cuda" else None
+
+    def __call__(self, example: Example, learning_rate: float) -> Tensor:
+        """Returns the loss, without waiting for the device."""
+        self.optimizer.rate.fill_(learning_rate)
+        self.calls += 1
+        if self.stream is None:
+            return self._run(example)
+        with torch.cuda.device(self.operator.device):
+            if self.calls <= UPDATES_BEFORE_CAPTURE:
+                self.stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self.stream):
+                    value = self._run(example)
+                self.stream.synchronize()
+                return value
+            graph, slots, value = self.recording = self.recording or self._record(example)
+            for slot, tensor in zip(tree_leaves(slots), tree_leaves(example), strict=True):
+                if tensor is not None:
+                    slot.copy_(tensor)
+            graph.replay()
+            return value
+
+    def _record(self, example: Example) -> tuple[torch.cuda.CUDAGraph, Example, Tensor]:
+        slots = tree_map_only(Tensor, torch.clone, example)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
+            value = self._run(slots)
+        return graph, slots, value
+
+    def _run(self, example: Example) -> Tensor:
+        if self.compiled:
+            # Symmetries leave tensors in many memory orders, and each would be compiled anew.
+            example = tree_map_only(Tensor, _standard_order, example)
+        with compilation(self.compiled), torch.enable_grad():
+            output = self.operator(example.inputs)
+            value = loss(self.optimizer.stage.loss, self.operator, output, *example)
+            value.backward()
+        self.optimizer.step()
+        return value.detach()
+
+
+def _standard_order(tensor: Tensor) -> Tensor:
+    return tensor.contiguous().flatten().view(tensor.shape)
