@@ -95,11 +95,10 @@ class ParaviewSeries(Series):
     ) -> None:
         width, depth, _ = self.contents.grid.shape
         x, y, z = region
-        cell_bytes = len(values) * VALUE.itemsize
+        row_bytes = width * len(values) * VALUE.itemsize
         planes = np.ascontiguousarray(values.T, dtype=VALUE)
-        if x.stop - x.start == width:
-            # Whole rows lie end to end, and take one write a plane.
-            planes = planes.reshape(len(planes), 1, -1)
+        # Patching a plane's whole rows in memory is much faster than a write for each part row.
+        rows = np.empty((y.stop - y.start, width, len(values)), dtype=VALUE)
         # Every frame carries the static fields, so that filters can hide solids at any time.
         for target in range(self.frame_count) if frame is None else [frame]:
             if target not in self._header_sizes:
@@ -107,9 +106,13 @@ class ParaviewSeries(Series):
             start = self._header_sizes[target] + self._spans[field].start + LENGTH.size
             with self.frame_path(target).open("r+b") as file:
                 for k, plane in enumerate(planes, z.start):
-                    for j, row in enumerate(plane, y.start):
-                        file.seek(start + ((k * depth + j) * width + x.start) * cell_bytes)
-                        file.write(row.data)
+                    position = start + (k * depth + y.start) * row_bytes
+                    if x.stop - x.start < width:
+                        file.seek(position)
+                        file.readinto(rows.data)
+                    rows[:, x] = plane
+                    file.seek(position)
+                    file.write(rows.data)
 
     def _start_file(self, frame: int) -> None:
         header = (
