@@ -37,35 +37,35 @@ class Modes:
         self.squared = self.integers.square().sum(0).to(dtype)
         self.gradient = 1j * self.integers.to(dtype)
         self.inverse_laplacian = torch.where(self.squared > 0, -1 / self.squared, 0)
-        self._padded_index = self._index(self.integers, points, self.depth)
-        self._full_index = self._index(self.integers, points, points // 2 + 1)
+        x, y, z = self.integers % points
+        self._analysis_index = (x * points + y) * (points // 2 + 1) + z
+        self._synthesis_index = self._plane_index(self.integers, points)
 
     @staticmethod
-    def _index(integers: Tensor, points: int, depth: int) -> Tensor:
+    def _plane_index(integers: Tensor, points: int) -> Tensor:
         x, y, z = integers % points
-        return (x * points + y) * depth + z
+        return (z * points + x) * points + y
 
     def from_grid(self, values: Values) -> Spectrum:
         full = torch.fft.rfftn(values, dim=SPACE).flatten(1)
-        return full.gather(1, self._full_index.expand(len(values), -1)) / self.points**3
+        return full.gather(1, self._analysis_index.expand(len(values), -1)).mul_(self.points**-3)
 
     def to_grid(self, spectrum: Spectrum) -> Values:
-        return self._synthesize(spectrum, self._padded_index, self.points)
+        return self._synthesize(spectrum, self._synthesis_index, self.points)
 
     def low_pass(self, spectrum: Spectrum, points: int) -> Values:
         """The field on another grid, without the modes at or past that grid's Nyquist limit."""
         kept = 2 * self.integers.abs().amax(0) < points
-        index = self._index(self.integers[:, kept], points, self.depth)
+        index = self._plane_index(self.integers[:, kept], points)
         return self._synthesize(spectrum[:, kept], index, points)
 
     def _synthesize(self, spectrum: Spectrum, index: Tensor, points: int) -> Values:
-        box = spectrum.new_zeros(len(spectrum), points * points * self.depth)
-        box.scatter_(1, index.expand_as(spectrum), spectrum)
-        # The planes past `depth` are zero, so they join only for the last transform.
-        planes = torch.fft.ifft2(
-            box.view(-1, points, points, self.depth), dim=(1, 2), norm="forward"
-        )
-        return torch.fft.irfft(planes, n=points, norm="forward")
+        # Transforming contiguous planes of constant k_z, and only those that hold modes,
+        # takes about half the time of `irfftn` on a CPU.
+        planes = spectrum.new_zeros(len(spectrum), self.depth, points, points)
+        planes.flatten(1).scatter_(1, index.expand_as(spectrum), spectrum)
+        planes = torch.fft.ifft2(planes, norm="forward")
+        return torch.fft.irfft(planes.movedim(1, -1), n=points, norm="forward")
 
     def embed(self, spectrum: Spectrum, source: "Modes") -> Spectrum:
         """A field given on fewer modes, padded with zeros."""
@@ -76,6 +76,9 @@ class Modes:
 
     def divergence(self, vector: Spectrum) -> Complex[Tensor, " mode"]:
         return (self.gradient * vector).sum(0)
+
+    def curl(self, vector: Spectrum) -> Spectrum:
+        return torch.linalg.cross(self.gradient, vector, dim=0)
 
     def tensor_divergence(self, diagonal: Spectrum, cyclic: Spectrum) -> Spectrum:
         """The divergence of a symmetric tensor, given as (xx, yy, zz) and (xy, yz, zx)."""
@@ -107,6 +110,20 @@ class Modes:
 def following(vector: Tensor) -> Tensor:
     """The components (y, z, x) of a vector (x, y, z)."""
     return vector.roll(-1, 0)
+
+
+def dot(first: Values, second: Values) -> Values:
+    product = first[:1] * second[:1]
+    return product.addcmul_(first[1], second[1]).addcmul_(first[2], second[2])
+
+
+def cross(first: Values, second: Values) -> Values:
+    """The cross product; unlike `torch.linalg.cross`, this is vectorized on a CPU."""
+    product = torch.empty_like(first)
+    for axis in range(3):
+        torch.mul(first[axis - 2], second[axis - 1], out=product[axis])
+        product[axis].addcmul_(first[axis - 1], second[axis - 2], value=-1)
+    return product
 
 
 def runge_kutta(

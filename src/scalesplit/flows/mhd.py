@@ -1,0 +1,174 @@
+"""Driven, compressible, isothermal MHD turbulence in a periodic cube with a mean field along x.
+
+Units make the sound speed, the mean density and the vacuum permeability 1.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+
+import torch
+
+from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, Field
+from scalesplit.errors import ScaleSplitError
+from scalesplit.flows.flow import Flow, Trajectory
+from scalesplit.flows.seeding import trajectory_generator
+from scalesplit.flows.spectral import (
+    SPACE,
+    Modes,
+    Spectrum,
+    Values,
+    cross,
+    dot,
+    periodic_cube,
+    refinements,
+    runge_kutta,
+)
+
+FIELDS = (Field("density"), Field(MAGNETIC_FIELD, 1), Field(VELOCITY, 1))
+SCALAR, MAGNETIC, MOTION = slice(0, 1), slice(1, 4), slice(4, 7)
+# The solver's grid is this much finer than the stored one.
+REFINEMENT = 1.5
+# The largest wavenumber kept, as a share of the grid's points.
+CUTOFF = 0.41
+# Every field decays at the rate DAMPING * k_max * (k / k_max)^6.
+DAMPING = 0.6
+STEPS_BETWEEN_CHECKS = 4
+DIVERGED_SPEED = 100.0
+MEAN_FIELD = 1.0
+MACH = 0.7
+# The force acts on the modes with 2 <= |k| <= 3.
+FORCED_WAVENUMBERS = (2, 3.1)
+# The rms force that sustains that Mach number.
+FORCE = 0.245
+# The force turns into an independent one over this many frames.
+FORCE_FRAMES = 16
+# Standardized frames two apart then have a cosine similarity near 0.81 at size 64.
+INTERVAL = 0.21
+COARSEST_POINTS = 24
+SPIN_UP_FRAMES = 120
+# Over a finer grid's points, the frames that its new scales get to settle: small ones are quick.
+SETTLING = 576
+
+
+class Magnetohydrodynamics:
+    """A pseudo-spectral solver whose state is log density, magnetic field and velocity.
+
+    The logarithm keeps the density positive; in conservation form, ripples beside shocks do not.
+    """
+
+    def __init__(
+        self,
+        points: int,
+        device: torch.device,
+        *,
+        damping: float = DAMPING,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        cutoff = CUTOFF * points
+        self.modes = Modes(points, cutoff, device, dtype)
+        self.damping = damping * cutoff * (self.modes.squared / cutoff**2) ** 3
+
+    def on_grid(self, state: Spectrum) -> tuple[Values, Values, Values]:
+        """Density, magnetic field and velocity."""
+        to_grid = self.modes.to_grid
+        return to_grid(state[SCALAR]).exp_(), to_grid(state[MAGNETIC]), to_grid(state[MOTION])
+
+    def rate(self, state: Spectrum, force: Spectrum) -> Spectrum:
+        modes = self.modes
+        density, field, velocity = self.on_grid(state)
+        lorentz = cross(modes.to_grid(modes.curl(state[MAGNETIC])), field).div_(density)
+        vorticity = modes.to_grid(modes.curl(state[MOTION]))
+        acceleration = modes.from_grid(lorentz.add_(cross(velocity, vorticity)))
+        head = state[SCALAR] + modes.from_grid(dot(velocity, velocity)) / 2
+        transport = modes.from_grid(dot(velocity, modes.to_grid(modes.gradient * state[SCALAR])))
+        rates = (
+            -transport - modes.divergence(state[MOTION]),
+            modes.curl(modes.from_grid(cross(velocity, field))),
+            acceleration - modes.gradient * head + force,
+        )
+        return torch.cat(rates).sub_(self.damping * state)
+
+    def advance(self, state: Spectrum, force: Spectrum, duration: float) -> Spectrum:
+        """The state after `duration`, in steps as long as the fastest wave allows."""
+        rate = functools.partial(self.rate, force=force)
+        while duration > 0:
+            density, field, velocity = self.on_grid(state)
+            fast_speed = (1 + dot(field, field) / density).sqrt()
+            speed = float((fast_speed + dot(velocity, velocity).sqrt()).max())
+            if not speed < DIVERGED_SPEED:
+                raise ScaleSplitError("The mhd solver diverged; try another --seed.")
+            needed = self.modes.stable_steps(duration, speed)
+            steps = min(needed, STEPS_BETWEEN_CHECKS)
+            span = duration * (steps / needed)
+            state = runge_kutta(rate, state, span, steps)
+            duration -= span
+        return state
+
+    def restore(self, state: Spectrum) -> Spectrum:
+        """Undo the slow drift of mass and momentum from the damping, and of div B from round-off."""
+        density, _, velocity = self.on_grid(state)
+        mass = density.mean()
+        drift = (density * velocity).mean(SPACE)[:, None] / mass
+        mean_mode = self.modes.squared == 0
+        parts = (
+            state[SCALAR] - mass.log() * mean_mode,
+            self.modes.solenoidal(state[MAGNETIC]),
+            state[MOTION] - drift * mean_mode,
+        )
+        return torch.cat(parts)
+
+    def observe(self, state: Spectrum, size: int) -> Values:
+        """Density, magnetic field and velocity, low-pass filtered to `size`³ points."""
+        density = self.modes.from_grid(self.modes.to_grid(state[SCALAR]).exp_())
+        return self.modes.low_pass(torch.cat([density, state[MAGNETIC], state[MOTION]]), size)
+
+
+def forces(modes: Modes, generator: torch.Generator) -> Iterator[Spectrum]:
+    """One solenoidal force a frame, turning slowly from each random field into the next."""
+    envelope = modes.squared >= FORCED_WAVENUMBERS[0] ** 2
+    new = modes.random_solenoidal(envelope, generator)
+    while True:
+        old, new = new, modes.random_solenoidal(envelope, generator)
+        for frame in range(FORCE_FRAMES):
+            angle = math.pi / 2 * frame / FORCE_FRAMES
+            yield FORCE * (math.cos(angle) * old + math.sin(angle) * new)
+
+
+def steady_states(
+    points: int, generator: torch.Generator, device: torch.device
+) -> Iterator[tuple[Magnetohydrodynamics, Spectrum]]:
+    """The state at each frame, after a spin-up that starts on a small grid and refines it."""
+    modes = large = Modes(8, FORCED_WAVENUMBERS[1], device)
+    velocity = MACH * large.random_solenoidal(large.squared > 0, generator)
+    means = large.squared.new_tensor([0, MEAN_FIELD, 0, 0])[:, None] * (large.squared == 0)
+    state = torch.cat([means, velocity])
+    driving = forces(large, generator)
+    for level, grid in enumerate(refinements(points, COARSEST_POINTS)):
+        solver = Magnetohydrodynamics(grid, device)
+        state = solver.modes.embed(state, modes)
+        modes = solver.modes
+        frames = math.ceil(SETTLING / grid) if level else SPIN_UP_FRAMES
+        for force in itertools.islice(driving, frames):
+            state = solver.restore(solver.advance(state, modes.embed(force, large), INTERVAL))
+    for force in driving:
+        yield solver, state
+        state = solver.restore(solver.advance(state, modes.embed(force, large), INTERVAL))
+
+
+def create(*, size: int, seed: int, device: torch.device) -> Flow:
+    """Density, magnetic field and velocity on `size`³ points."""
+    points = 2 * math.ceil(REFINEMENT * size / 2)
+
+    def trajectory(index: int) -> Trajectory:
+        states = steady_states(points, trajectory_generator(seed, index), device)
+        return Trajectory(solver.observe(state, size) for solver, state in states)
+
+    return Flow(
+        grid=periodic_cube(size),
+        fields=FIELDS,
+        interval=INTERVAL,
+        parameters={"sonic_mach": MACH, "alfvenic_mach": MACH / MEAN_FIELD},
+        trajectory=trajectory,
+    )
