@@ -18,6 +18,7 @@ _OPTIONS: dict[str, tuple[str, Any, str | None, str]] = {
     "spacing": ("--spacing", str, "DX,DY,DZ", "Cell size: one number or three."),
     "step": ("--step", float, "DT", "Time between stored frames."),
     "mask": ("--mask", str, "SOURCE", "Solids: a variable, a file, 'still' or 'none'."),
+    "mask_marks": ("--mask-marks", str, "WHAT", "What a mask's ones mark: solid or fluid."),
     "vertical": ("--vertical", str, "AXIS", "The axis along which a height map rises (default z)."),
     "select": ("--select", str, "PATTERN", "Use only the files whose name matches."),
     "shape": ("--shape", str, "NX,NY,NZ", "Points along x, y and z in raw binary files."),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,24 +20,21 @@ class Trajectory:
     # Times if `timed`, otherwise numbers that only order the frames.
     stamps: np.ndarray
     timed: bool
-    static: Pieces = field(default_factory=dict)
+    static: Pieces
+    # How its files' format shows solids.
+    mask: tuple[str, ...]
 
 
 def assemble(
     files: Sequence[Contents], placement: Placement, note: Callable[[str], None]
 ) -> list[Trajectory]:
-    """The trajectories in the files of one folder."""
-    whole = [file for file in files if file.trajectory_count is not None]
-    rest = [file for file in files if file.trajectory_count is None]
-    trajectories = [
-        _trajectory([file], sample, placement, note)
-        for file in whole
-        for sample in range(file.trajectory_count or 0)
-    ]
-    runs = _separate_runs(rest, placement)
+    """The trajectories in files that belong together."""
+    if (count := files[0].trajectory_count) is not None:
+        return [_trajectory(files, sample, placement, note) for sample in range(count)]
+    runs = _separate_runs(files, placement)
     if len(runs) > 1:
-        note(f"The files in {rest[0].path.parent} each start anew: {len(runs)} trajectories.")
-    return trajectories + [_trajectory(run, 0, placement, note) for run in runs]
+        note(f"The series in {files[0].path.parent} each start anew: {len(runs)} trajectories.")
+    return [_trajectory(run, 0, placement, note) for run in runs]
 
 
 def _stamps(file: Contents, variable: Variable, sample: int) -> np.ndarray:
@@ -51,7 +48,7 @@ def _stamps(file: Contents, variable: Variable, sample: int) -> np.ndarray:
     return stamps
 
 
-def _separate_runs(files: list[Contents], placement: Placement) -> list[list[Contents]]:
+def _separate_runs(files: Sequence[Contents], placement: Placement) -> list[list[Contents]]:
     """Files of several frames that begin at the same time and place are different runs."""
     runs: dict[int, list[Contents]] = defaultdict(list)
     seen: dict[tuple[object, ...], int] = defaultdict(int)
@@ -61,8 +58,8 @@ def _separate_runs(files: list[Contents], placement: Placement) -> list[list[Con
         if not moving:
             shared.append(file)
         elif moving[0].count("t") > 1:
-            corner = tuple(span.start for span in placement.place(file, moving[0])[0])
-            key = moving[0].name, _stamps(file, moving[0], 0)[0], corner
+            box = tuple((span.start, span.stop) for span in placement.place(file, moving[0])[0])
+            key = moving[0].name, _stamps(file, moving[0], 0)[0], box
             runs[seen[key]].append(file)
             seen[key] += 1
         else:
@@ -97,7 +94,7 @@ def _trajectory(
             "ordered; choose the files with --select."
         )
     frames, times = _frames(entries, note)
-    return Trajectory(frames, times, True in kinds, static)
+    return Trajectory(frames, times, True in kinds, static, files[0].mask)
 
 
 def _frames(
@@ -134,7 +131,8 @@ def _report_repeat(earlier: Piece, later: Piece, stamp: float, note: Callable[[s
     else:
         raise ScaleSplitError(
             f"{earlier.path} and {later.path.name} both hold '{later.variable.name}' for frame "
-            f"{stamp:g}; choose the files with --select, or give each trajectory a folder."
+            f"{stamp:g}; choose the files with --select, give each trajectory a folder, or give "
+            "--step if the stored times are wrong."
         )
 
 

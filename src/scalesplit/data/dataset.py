@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalesplit.data import timing
-from scalesplit.data.boxes import Values
+from scalesplit.data.boxes import Values, read_box
 from scalesplit.data.fields import Field, channel_names
+from scalesplit.data.geometry import Geometry
+from scalesplit.data.notes import Notes
+from scalesplit.data.statics import Statics
 from scalesplit.data.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Grid, Shape
@@ -34,16 +37,22 @@ class Dataset:
         store: Store,
         origin: dict[str, Any] | None,
         given_split: Mapping[str, tuple[int, ...]] | None = None,
-        fine_shape: Shape | None = None,
+        doubt: str | None = None,
     ) -> None:
-        self.store = store
+        """`doubt` says what could not be inferred about the axes; `grid` raises it."""
+        self.store, self._doubt = store, doubt
+        self.note = Notes()
+        for message in store.notes:
+            self.note(message)
+        self.geometry = Geometry(store, self.note)
+        self.statics = Statics(store, self.geometry, self.note)
         self.name: str = store.name
         # open_dataset(**origin) opens the same data again; None for arrays in memory.
         self.origin = origin
         self.given_split = given_split
         # Where only coarse fields are stored, the shape of the grid that they came from.
-        self.fine_shape = fine_shape
-        self.shape: Shape = store.shape
+        self.fine_shape = store.files[0].fine_shape
+        self.shape: Shape = self.geometry.shape
         self.fields: tuple[Field, ...] = store.moving.fields
         self.channels: tuple[str, ...] = channel_names(self.fields)
         self.trajectory_count: int = len(store.trajectories)
@@ -55,13 +64,20 @@ class Dataset:
     @cached_property
     def grid(self) -> Grid:
         """Infers and notes what is unknown, or raises naming the option to add."""
-        x, y, z = (tuple(values.tolist()) for values in self.store.coordinates)
-        return Grid((x, y, z), self.store.wraps)
+        if self._doubt is not None:
+            raise ScaleSplitError(self._doubt)
+        return self.geometry.grid()
+
+    @property
+    def has_units(self) -> bool:
+        """Whether lengths and times are both physical, so that a velocity moves by u dt / dx."""
+        timed = all(run.timed for run in self.store.trajectories)
+        return self.geometry.has_spacing and (timed or self.store.options.step is not None)
 
     @property
     def static_channels(self) -> tuple[str, ...]:
         """With solids, SOLID and DISTANCE come first."""
-        return channel_names(self.store.static.fields)
+        return self.statics.channels
 
     def frame_count(self, trajectory: int = 0) -> int:
         return len(self.store.trajectory(trajectory).frames)
@@ -72,7 +88,7 @@ class Dataset:
         if run.timed and step is None:
             return run.stamps.copy()
         if step is None:
-            self.store.note("The data store no times, so time counts frames (--step sets it).")
+            self.note("The data store no times, so time counts frames (--step sets it).")
         return timing.counted(run.stamps, step or 1.0)
 
     def pairs(self, trajectory: int = 0) -> list[Pair]:
@@ -85,7 +101,7 @@ class Dataset:
                 for index in np.flatnonzero(gaps)
             ]
             more = f", and across {len(named) - 8} more gaps" if len(named) > 8 else ""
-            self.store.note(
+            self.note(
                 f"Trajectory {trajectory}: pairs are left out across the gap between frames "
                 f"{'; '.join(named[:8])}{more}."
             )
@@ -108,10 +124,16 @@ class Dataset:
     def read(self, index: int, region: Region, trajectory: int = 0) -> Values:
         """A box of a frame, in a new array; safe in threads. Fill values in solids read as 0."""
         self._check(index, trajectory)
-        return self.store.read(index, self._inside(region), trajectory)
+        store, region = self.store, self._inside(region)
+        frame = store.trajectories[trajectory].frames[index]
+        wraps = self.geometry.wraps if store.staggered else None
+        values = read_box(frame, store.moving.sources, region, wraps)
+        if np.isnan(values.min()) and (mask := self.statics.mask(trajectory)) is not None:
+            values[np.isnan(values) & mask.read(region)] = 0
+        return values
 
     def read_static(self, region: Region, trajectory: int = 0) -> Values:
-        return self.store.read_static(self._inside(region), trajectory)
+        return self.statics.read(self._inside(region), trajectory)
 
     def _check(self, index: int, trajectory: int) -> None:
         count = self.frame_count(trajectory)

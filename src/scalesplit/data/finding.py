@@ -8,6 +8,7 @@ from pathlib import Path
 
 from scalesplit.errors import ScaleSplitError
 
+MICROHH_GRID = "grid.0000000"
 SPLIT_NAMES = {
     "train": "train",
     "valid": "validation",
@@ -15,13 +16,15 @@ SPLIT_NAMES = {
     "validation": "validation",
     "test": "test",
 }
-RAW_SUFFIXES = (".raw", ".bin", ".dat")
+_RAW_SUFFIXES = (".raw", ".bin", ".dat")
 _SUFFIXES = (
     *(".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".npy", ".npz"),
     *(".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp"),
 )
 # Files that list others, which are then not frames in their own right. The first kind found wins.
 _INDEX_SUFFIXES = ((".pvd",), (".pvti", ".pvtr"))
+# Averages and statistics that PALM and uDALES write beside their frames.
+_COMPANIONS = re.compile(r".*_av_3d\b.*|.*_static(_N\d+)?(\.nc)?|(xy|y|min)?tdump\..*")
 _MAX_DEPTH = 3
 
 
@@ -35,8 +38,8 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def find_files(path: Path, select: str | None) -> list[list[Path]]:
-    """The data files, grouped by folder."""
+def find_files(path: Path, select: str | None, without: Path | None = None) -> list[list[Path]]:
+    """The data files other than `without`, grouped by folder."""
     if path.exists():
         matches = [path]
     else:
@@ -48,6 +51,7 @@ def find_files(path: Path, select: str | None) -> list[list[Path]]:
         wanted = [match for match in matches if match.is_dir() or _is_data(match)]
         matches = wanted or matches
     files = {file for match in matches for file in _expand(match, select, _MAX_DEPTH)}
+    files -= {without}
     if not files:
         chosen = f" that matches --select {select}" if select else ""
         raise ScaleSplitError(f"{path} holds no data file{chosen}; docs/data.md lists the formats.")
@@ -68,19 +72,23 @@ def _split_rank(file: Path) -> int:
     return 2 if "test" in names else 1 if "validation" in names else 0
 
 
+def has_data_suffix(file: Path) -> bool:
+    return file.suffix.lower() in (*_SUFFIXES, ".pvd", ".pvti", ".pvtr")
+
+
 def _is_data(file: Path) -> bool:
-    return file.suffix.lower() in _SUFFIXES or is_zarr(file)
+    return has_data_suffix(file) or is_zarr(file)
 
 
 def _is_raw(file: Path) -> bool:
-    return file.suffix.lower() in RAW_SUFFIXES or file.suffix[1:].isdigit()
+    return file.suffix.lower() in _RAW_SUFFIXES or file.suffix[1:].isdigit()
 
 
 def _expand(path: Path, select: str | None, depth: int) -> list[Path]:
     if not path.is_dir() or is_zarr(path):
         return [path]
-    if (path / "info.json").is_file() and any(path.glob("data/*.dat")):
-        return [path / "info.json"]
+    if (path / MICROHH_GRID).is_file() and not (path / "u.nc").exists():
+        return [path / MICROHH_GRID]
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     chosen = [entry for entry in entries if select is None or _selected(entry, select)]
     folders = [entry for entry in entries if entry.is_dir() and not is_zarr(entry)]
@@ -90,12 +98,11 @@ def _expand(path: Path, select: str | None, depth: int) -> list[Path]:
             if indexes := [entry for entry in chosen if entry.suffix.lower() in suffixes]:
                 return indexes
         if files := [entry for entry in chosen if _is_data(entry)]:
-            return files
-        if files := [entry for entry in chosen if entry.is_file() and (select or _is_raw(entry))]:
-            return files
-    if depth == 0:
-        return []
-    inside = splits if len(splits) >= 2 else folders
+            return [file for file in files if not _COMPANIONS.fullmatch(file.name)] or files
+        raw = [entry for entry in chosen if entry.is_file() and (select or _is_raw(entry))]
+        if raw:
+            return raw
+    inside = (splits if len(splits) >= 2 else folders) if depth else []
     return [file for folder in inside for file in _expand(folder, select, depth - 1)]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, Field
+from scalesplit.data.fields import DISTANCE, MAGNETIC_FIELD, VELOCITY, Field, channel_slices
 from scalesplit.data.readers.contents import Variable
 from scalesplit.errors import ScaleSplitError
 
@@ -18,6 +18,13 @@ _VECTOR_NAMES = {
 # Names that say nothing; the only vector of a flow is its velocity.
 _ANONYMOUS = ("vectors", "vector", "data", "field", "")
 _SCALAR_NAMES = ("pressure", "density", "temperature")
+# Mask variables, with what their non-zero values mark where the name says it.
+MASK_NAMES: dict[str, str | None] = {
+    **dict.fromkeys(("solid", "solids", "issolid", "solidmask", "obstacle", "obstacles"), "solid"),
+    **dict.fromkeys(("obstaclemask", "building", "buildings", "buildings3d"), "solid"),
+    **dict.fromkeys(("fluid", "isfluid", "fluidmask", "vtkvalidpointmask"), "fluid"),
+    **dict.fromkeys(("mask", "maskc", "blanking"), None),
+}
 _COMPONENT_SPELLINGS = (("x", "y", "z"), ("u", "v", "w"), ("0", "1", "2"), ("1", "2", "3"))
 
 
@@ -32,6 +39,11 @@ class Channels:
     def of(cls, found: Mapping[Field, Sequence[Source]]) -> "Channels":
         return cls(tuple(found), tuple(source for group in found.values() for source in group))
 
+    @property
+    def velocity(self) -> tuple[Source, ...]:
+        """Empty where the data have no velocity."""
+        return self.sources[channel_slices(self.fields).get(Field(VELOCITY, 1), slice(0))]
+
 
 def plain(name: str) -> str:
     """A name without case, separators or a trailing unit."""
@@ -40,6 +52,11 @@ def plain(name: str) -> str:
 
 def is_vector_name(name: str) -> bool:
     return plain(name) in _VECTOR_NAMES
+
+
+def is_geometry(name: str) -> bool:
+    """Whether a variable describes the solids, and so does not change from frame to frame."""
+    return plain(name) in (*MASK_NAMES, DISTANCE, "masku", "maskv", "maskw")
 
 
 def find_fields(

@@ -14,8 +14,9 @@ from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import SOLID, Field, channel_names, channel_slices
 from scalesplit.data.finding import find_files, split_of
 from scalesplit.data.options import parse_options, read_toml
+from scalesplit.data.ordering import settle
 from scalesplit.data.readers.contents import Contents, Variable, blaming, require_sane
-from scalesplit.data.readers.formats import describe
+from scalesplit.data.readers.folder import describe_folder
 from scalesplit.data.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Grid
@@ -25,7 +26,8 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     """Open a file, a folder, a glob pattern or a TOML file, without loading its frames.
 
     `options` give what the files do not say: lag, axes, channels, vectors, fields, periodic,
-    spacing, step, mask, vertical, select, shape, dtype and skip_checks (see docs/data.md).
+    spacing, step, mask, mask_marks, vertical, select, shape, dtype and skip_checks.
+    docs/data.md describes them.
     """
     name = str(path)
     target = Path(path).expanduser().absolute()
@@ -37,15 +39,10 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
             target, written = read_toml(target)
         given = written | given
     parsed = parse_options(given)
-    groups = find_files(target, parsed.select)
-    mask_file = Path(parsed.mask or "")
-    contents = [
-        [part for file in files if file != mask_file for part in describe(file, parsed)]
-        for files in groups
-    ]
-    store = Store(name, contents, parsed)
+    groups = find_files(target, parsed.select, without=Path(parsed.mask or ""))
+    store, doubt = settle(name, [describe_folder(files, parsed) for files in groups], parsed)
     origin = {"path": str(target), **parsed.model_dump(mode="json", exclude_defaults=True)}
-    return Dataset(store, origin, _given_split(groups, store.group_sizes), contents[0][0].fine_shape)
+    return Dataset(store, origin, _given_split(groups, store.group_sizes), doubt)
 
 
 def _given_split(groups: list[list[Path]], sizes: list[int]) -> dict[str, tuple[int, ...]] | None:
@@ -65,12 +62,13 @@ def from_arrays(
     grid: Grid,
     times: ArrayLike | None = None,
     solid: ArrayLike | None = None,
-    lag: int = 1,
+    **options: Any,
 ) -> Dataset:
     """A dataset over arrays in memory, which are not copied.
 
     `frames` is ([trajectory,] time, channel, x, y, z), `times` is ([trajectory,] time), and
-    `solid` is ([trajectory,] x, y, z), true inside solids.
+    `solid` is ([trajectory,] x, y, z), true inside solids. `options` are those of
+    `open_dataset`, such as `lag`.
     """
     values = np.asarray(frames)
     expected = (len(channel_names(fields)), *grid.shape)
@@ -101,7 +99,7 @@ def from_arrays(
         periodic=grid.periodic,
         trajectory_count=count,
         ordered=True,
-        mask="none",
+        mask=(),
     )
     require_sane(contents)
-    return Dataset(Store("arrays in memory", [[contents]], parse_options({"lag": lag})), None)
+    return Dataset(Store("arrays in memory", [[contents]], parse_options(options)), None)

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -101,7 +101,8 @@ class ReadOptions(BaseModel):
     spacing: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_triple)] | None = None
     step: Positive | None = None
     mask: Annotated[str, BeforeValidator(str)] | None = None
-    vertical: Annotated[str, BeforeValidator(_lower), Field(pattern="^[xyz]$")] = "z"
+    mask_marks: Annotated[Literal["solid", "fluid"], BeforeValidator(_lower)] | None = None
+    vertical: Annotated[Literal["x", "y", "z"], BeforeValidator(_lower)] = "z"
     select: str | None = None
     shape: Annotated[tuple[Count, Count, Count], BeforeValidator(_triple)] | None = None
     dtype: Annotated[str, BeforeValidator(_dtype)] | None = None

@@ -1,6 +1,7 @@
 """Finding the whole grid from the files' coordinates, and the place of each array in it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +18,7 @@ class Placement:
     """The grid that the files of one trajectory cover together."""
 
     def __init__(self, files: Sequence[Contents]) -> None:
-        self._path = files[0].path
+        self._files, self._path = files, files[0].path
         self.coordinates: Coordinates = tuple(_merge(files, axis) for axis in range(3))
         first = next(variable for file in files for variable in file.variables)
         x, y, z = (
@@ -43,7 +44,13 @@ class Placement:
             if own is not None and merged is not None and len(own) < len(merged):
                 corner = int(np.abs(merged - own.min()).argmin())
                 if int(np.abs(merged - own.max()).argmin()) - corner != cells - 1:
-                    raise different_grids(file, self._path)
+                    other = next(
+                        other
+                        for other in self._files
+                        if (theirs := other.coordinates[axis]) is not None
+                        and not np.array_equal(theirs, own)
+                    )
+                    raise different_grids(file.path, other.path)
                 start += corner
             spans.append(slice(start, start + size))
             flipped.append(backwards)
@@ -65,9 +72,9 @@ class Placement:
         )
 
 
-def different_grids(file: Contents, other: object) -> ScaleSplitError:
+def different_grids(one: Path, other: Path) -> ScaleSplitError:
     return ScaleSplitError(
-        f"{file.path} and {other} have different grids; choose the files with --select."
+        f"{one} and {other} have different grids; choose the files with --select."
     )
 
 

@@ -1,43 +1,143 @@
-"""Frames on disk."""
+"""The trajectories found in the files, and their fields: all that is known without inference."""
+
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from scalesplit import progress
-from scalesplit.data.assembly import assemble
-from scalesplit.data.boxes import read_box
-from scalesplit.data.fields import DISTANCE, SOLID
-from scalesplit.data.naming import Channels, find_fields
-from scalesplit.data.placement import Placement
+from scalesplit.data.assembly import Pieces, Trajectory, assemble
+from scalesplit.data.boxes import Piece, Values, read_box
+from scalesplit.data.fields import VELOCITY, Field
+from scalesplit.data.naming import Channels, Source, find_fields, is_geometry, match_name, plain
+from scalesplit.data.options import ReadOptions
+from scalesplit.data.placement import Placement, different_grids
+from scalesplit.data.readers.contents import Contents, Variable
 from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import Shape
+from scalesplit.grid.regions import Region
+
+_CLOSED = (False, False, False)
 
 
 class Store:
-    def __init__(self, name, groups, options):
-        self.name, self.options, self.notes = name, options, []
-        placement = Placement(groups[0])
-        runs = [assemble(files, Placement(files), self.note) for files in groups]
+    """`groups` holds the contents of each folder's files."""
+
+    def __init__(
+        self, name: str, groups: Sequence[Sequence[Contents]], options: ReadOptions
+    ) -> None:
+        self.name, self.options = name, options
+        self.files = [file for files in groups for file in files]
+        self.notes = [note for file in self.files for note in file.notes]
+        first = Placement(_series(groups[0])[0])
+        self.shape: Shape = first.shape
+        self.coordinates = first.coordinates
+        runs: list[list[Trajectory]] = [[] for _ in groups]
+        for found, group in zip(runs, groups, strict=True):
+            for files in _series(group):
+                placement = Placement(files)
+                if not placement.matches(first):
+                    raise different_grids(groups[0][0].path, files[0].path)
+                found += assemble(files, placement, self.notes.append)
         self.group_sizes = [len(group) for group in runs]
-        self.trajectories = [run for group in runs for run in group]
-        self.shape, self.coordinates = placement.shape, placement.coordinates
-        self.wraps = options.periodic or groups[0][0].periodic
-        first = self.trajectories[0]
-        self.moving = Channels.of(find_fields([p[0].variable for p in first.frames[0].values()], {}))
-        static = find_fields([p[0].variable for p in first.static.values()], {})
-        rank = {SOLID: 0, DISTANCE: 1}
-        self.static = Channels.of(dict(sorted(static.items(), key=lambda e: rank.get(e[0].name, 2))))
+        self.trajectories = list(itertools.chain(*runs))
+        if not self.trajectories:
+            raise ScaleSplitError(f"{name} holds no frames.")
+        for run in self.trajectories:
+            self._freeze_geometry(run)
+            _require_one_grid(run)
+        frames = [frame for run in self.trajectories for frame in run.frames]
+        self.variables = _variables(frames)
+        if not self.variables:
+            raise ScaleSplitError(f"{name} holds a mask, but no field that changes in time.")
+        if options.channels and all(
+            v.channels != options.channels for v in self.variables.values()
+        ):
+            raise ScaleSplitError(f"{name} has no array of the {len(options.channels)} --channels.")
+        self.choose_fields()
+        self.staggered = any(any(variable.staggered) for variable in self.variables.values())
 
-    def note(self, message):
-        if message not in self.notes:
-            self.notes.append(message)
-            progress.note(message)
-
-    def trajectory(self, index):
-        if not 0 <= index < len(self.trajectories):
-            raise ScaleSplitError(f"{self.name} has no trajectory {index}.")
+    def trajectory(self, index: int) -> Trajectory:
+        count = len(self.trajectories)
+        if not -count <= index < count:
+            raise ScaleSplitError(
+                f"{self.name} has trajectories 0 to {count - 1}, and no trajectory {index}."
+            )
         return self.trajectories[index]
 
-    def read(self, index, region, trajectory) -> np.ndarray:
-        return read_box(self.trajectory(trajectory).frames[index], self.moving.sources, region, None)
+    def sample_frames(self, trajectory: int = 0, count: int = 3) -> list[Pieces]:
+        """Frames spread from the last, which is the most developed, to the first."""
+        frames = self.trajectories[trajectory].frames
+        indices = np.linspace(len(frames) - 1, 0, count).round().astype(int).tolist()
+        return [frames[index] for index in dict.fromkeys(indices)]
 
-    def read_static(self, region, trajectory) -> np.ndarray:
-        return read_box(self.trajectory(trajectory).static, self.static.sources, region, None)
+    def probe(self, frame: Pieces, sources: Sequence[Source], region: Region) -> Values:
+        """A box read without knowing the periodicity or the solids; fill values are NaN."""
+        return read_box(frame, sources, region, _CLOSED, face_fill=np.nan)
+
+    def probe_faces(self, frame: Pieces, sources: Sequence[Source], region: Region) -> Values:
+        """Like `probe`, but staggered values stay on their faces."""
+        return read_box(frame, sources, region, None, face_fill=np.nan)
+
+    def is_geometry(self, name: str) -> bool:
+        chosen = self.options.mask
+        return is_geometry(name) or (chosen is not None and plain(name) == plain(chosen))
+
+    def _freeze_geometry(self, run: Trajectory) -> None:
+        """Masks that are repeated in every frame are static fields."""
+        for name in {name for frame in run.frames for name in frame}:
+            if self.is_geometry(name):
+                copies = [frame.pop(name) for frame in run.frames if name in frame]
+                run.static.setdefault(name, copies[0])
+
+    def choose_fields(self) -> None:
+        """Set the fields that change, and the static ones other than the geometry."""
+        moving = find_fields(list(self.variables.values()), self.options.vectors or {})
+        static = _variables([run.static for run in self.trajectories])
+        fixed = find_fields([static[name] for name in static if not self.is_geometry(name)], {})
+        # Where the order is only alphabetical, or that of the files' names, velocity leads.
+        paths = {pieces[0].path for pieces in self.trajectories[0].frames[0].values()}
+        listed = len(self.variables) == 1 or all(file.ordered for file in self.files)
+        if len(paths) > 1 or not listed:
+            moving = dict(sorted(moving.items(), key=lambda item: item[0] != Field(VELOCITY, 1)))
+        if self.options.fields is not None:
+            known = {field.name: field for field in (*moving, *fixed)}
+            chosen = [known[match_name(name, list(known))] for name in self.options.fields]
+            moving = {field: moving[field] for field in chosen if field in moving}
+            fixed = {field: fixed[field] for field in chosen if field in fixed}
+            if not moving:
+                raise ScaleSplitError("--fields names no field that changes in time.")
+        self.moving, self.fixed = Channels.of(moving), Channels.of(fixed)
+
+
+def _series(files: Sequence[Contents]) -> list[list[Contents]]:
+    """A file of whole trajectories stands alone, but for the files of masks beside it."""
+    masks = [file for file in files if all(variable.static for variable in file.variables)]
+    whole = [file for file in files if file.trajectory_count is not None]
+    rest = [file for file in files if file.trajectory_count is None]
+    return [[file, *masks] for file in whole] + [rest] * (not whole or len(rest) > len(masks))
+
+
+def _require_one_grid(run: Trajectory) -> None:
+    """Frames that each come in one piece must be of one size."""
+    if all(len(pieces) == 1 for frame in run.frames for pieces in frame.values()):
+        first: dict[str, Piece] = {}
+        for frame in run.frames:
+            for name, (piece,) in frame.items():
+                if first.setdefault(name, piece).box != piece.box:
+                    raise different_grids(first[name].path, piece.path)
+
+
+def _variables(frames: Sequence[Pieces]) -> dict[str, Variable]:
+    """One variable of each name, having checked that the others have the same components."""
+    first: dict[str, Piece] = {}
+    for frame in frames:
+        for name, pieces in frame.items():
+            example = first.setdefault(name, pieces[0])
+            for piece in pieces:
+                ours, theirs = piece.variable, example.variable
+                if ours is not theirs and ours.count("c") != theirs.count("c"):
+                    raise ScaleSplitError(
+                        f"{piece.path}: '{name}' has {ours.count('c')} components, but "
+                        f"{theirs.count('c')} in {example.path.name}."
+                    )
+    return {name: piece.variable for name, piece in first.items()}

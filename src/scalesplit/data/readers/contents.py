@@ -21,6 +21,10 @@ MAX_FRAMES = 10**6
 MAX_CHANNELS = 256
 
 
+class NoVolumeError(ScaleSplitError):
+    """A sound file without 3D data. Beside files that have some, it is passed over."""
+
+
 class LazyArray(Protocol):
     """Indexed by one integer or plain slice per axis; safe to read from any thread."""
 
@@ -73,14 +77,18 @@ class Contents:
     # Of the cell centres.
     coordinates: Coordinates = (None, None, None)
     periodic: tuple[bool | None, ...] = (None, None, None)
+    # The side of the periodic box that the file is cut from; an axis that spans it is periodic.
+    period: float | None = None
     # Set where the file holds whole trajectories, which no other file continues.
     trajectory_count: int | None = None
     # False where x, y, z is only a guess at the stored order.
     labelled: bool = True
     # True where the order of the variables was chosen, and is not just alphabetical.
     ordered: bool = False
-    # How solids show if neither an option nor a mask variable says: a file, still, fill or none.
-    mask: str | None = None
+    # Where to look for solids, in turn, if no option or mask variable says: fill, still, a file.
+    mask: tuple[str, ...] = ("fill",)
+    # The date that times count from, in seconds.
+    epoch: float | None = None
     # Set by `convert --coarse`. The static fields are then restricted too, and read as stored.
     fine_shape: Shape | None = None
     notes: list[str] = field(default_factory=list)
@@ -90,7 +98,7 @@ def require_sane(contents: Contents) -> None:
     """Refuse 2D data and sizes that no real file has, before anything is allocated for them."""
     path = contents.path
     if not contents.variables:
-        raise ScaleSplitError(f"{path} holds no 3D array of numbers; only 3D grids are read.")
+        raise NoVolumeError(f"{path} holds no 3D array of numbers; 2D data are not read.")
     for variable in contents.variables:
         stored = " × ".join(map(str, variable.array.shape))
         if len(variable.axes) != len(variable.array.shape):

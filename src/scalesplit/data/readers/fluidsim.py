@@ -22,7 +22,7 @@ def describe(file: h5py.File, path: Path) -> Contents:
         for name, dataset in state.items()
         if isinstance(dataset, h5py.Dataset) and dataset.ndim == 3
     ]
-    contents = Contents(path, "fluidsim", variables, periodic=(True, True, True), mask="none")
+    contents = Contents(path, "fluidsim", variables, periodic=(True, True, True), mask=())
     if variables and (box := file.get("info_simul/params/oper")) is not None:
         contents.coordinates = tuple(
             np.arange(size) * number(box.attrs[f"L{axis}"]) / size

@@ -1,20 +1,100 @@
 """Telling a file's format from its content, and handing it to its reader."""
 
 from pathlib import Path
+from typing import Any
 
 import h5py
 
+from scalesplit.data.finding import MICROHH_GRID, has_data_suffix, is_zarr
 from scalesplit.data.options import ReadOptions
-from scalesplit.data.readers import fluidsim, well
+from scalesplit.data.readers import (
+    dedalus,
+    fluidsim,
+    hdf5_array,
+    jhtdb,
+    labelled,
+    numpy_files,
+    pbdl,
+    pdebench,
+    raw,
+    unlabelled,
+    vtk_files,
+    well,
+)
 from scalesplit.data.readers.contents import Contents, blaming, require_sane
+from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
 
+_HDF5_LAYOUTS = (well, fluidsim, dedalus, jhtdb, pdebench, pbdl)
+# The formats of files whose layout no solver vouches for.
+GENERAL = ("HDF5", "NetCDF", "Zarr", "NumPy")
 
-def describe(path: Path, options: ReadOptions) -> list[Contents]:
-    with blaming(path), h5py.File(path, "r") as file:
-        for reader in well, fluidsim:
-            if reader.recognise(file):
-                contents = reader.describe(file, path)
-                require_sane(contents)
-                return [contents]
-    raise ScaleSplitError(f"{path} is in no known format.")
+
+def describe(path: Path, options: ReadOptions, *, is_frame: bool = False) -> list[Contents]:
+    """`is_frame` says that the file is one of a numbered series."""
+    with blaming(path):
+        contents = _describe(path, options, is_frame)
+    for part in contents:
+        require_sane(part)
+    return contents
+
+
+def stored_arrays(path: Path) -> list[Stored]:
+    container = _container(path, _head(path))
+    if container is None:
+        raise ScaleSplitError(f"{path} is not a NetCDF, HDF5, Zarr, NumPy or .txt file.")
+    return container[1]
+
+
+def _describe(path: Path, options: ReadOptions, is_frame: bool) -> list[Contents]:
+    head = _head(path)
+    if path.name == MICROHH_GRID:
+        return [raw.describe_microhh(path)]
+    if head and h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            for layout in _HDF5_LAYOUTS:
+                if layout.recognise(file):
+                    found = layout.describe(file, path)
+                    return found if isinstance(found, list) else [found]
+    if container := _container(path, head):
+        kind, arrays, attributes = container
+        if labelled.is_labelled(arrays):
+            return [labelled.describe(path, kind, arrays, attributes)]
+        return unlabelled.describe(path, kind, arrays, options, is_frame=is_frame)
+    if vtk_files.recognise(head):
+        return vtk_files.describe(path)
+    if has_data_suffix(path):
+        raise ValueError(f"it does not begin as a {path.suffix} file does.")
+    return [raw.describe(path, options)]
+
+
+def _head(path: Path) -> bytes:
+    if path.is_dir():
+        return b""
+    if not path.is_file():
+        raise ScaleSplitError(f"{path} is not a regular file.")
+    with path.open("rb") as file:
+        if not (head := file.read(4096)):
+            raise ScaleSplitError(f"{path} is empty.")
+    return head
+
+
+def _container(path: Path, head: bytes) -> tuple[str, list[Stored], dict[str, Any]] | None:
+    """The format, arrays and attributes of a file that can hold any arrays."""
+    if is_zarr(path):
+        from scalesplit.data.readers import zarr_store
+
+        return "Zarr", *zarr_store.stored_arrays(path)
+    if head.startswith(b"\x93NUMPY"):
+        return "NumPy", numpy_files.in_npy(path), {}
+    if head.startswith(b"PK\x03\x04"):
+        return "NumPy", numpy_files.in_npz(path), {}
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            if "_NCProperties" not in file.attrs and path.suffix.lower() not in (".nc", ".nc4"):
+                return "HDF5", hdf5_array.stored_arrays(file), {}
+    elif not head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")):
+        return None
+    from scalesplit.data.readers import netcdf
+
+    return "NetCDF", *netcdf.stored_arrays(path)

@@ -1,5 +1,6 @@
 """Lazy HDF5 datasets and attributes, for all the formats built on HDF5."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from scalesplit.errors import ScaleSplitError
 from scalesplit.data.readers import handles
 from scalesplit.data.readers.contents import MAX_FRAMES, Index, absurd, require_plausible
+from scalesplit.data.readers.stored import Stored
+from scalesplit.errors import ScaleSplitError
+
+_ATTRIBUTES = ("_FillValue", "missing_value", "scale_factor", "add_offset", "axis", "units")
 
 
 class Hdf5Array:
     def __init__(self, dataset: h5py.Dataset) -> None:
-        path = Path(dataset.file.filename)
+        path = Path(os.fsdecode(h5py.h5f.get_name(dataset.id)))
         self.shape: tuple[int, ...] = dataset.shape
         if dataset.is_virtual:
             _require_sources(dataset, path)
@@ -60,3 +64,30 @@ def texts(value: Any) -> list[str]:
 def number(value: Any) -> float:
     """An attribute that holds one number, bare or in an array."""
     return float(np.ravel(value)[0])
+
+
+def stored_arrays(file: h5py.File) -> list[Stored]:
+    """All datasets of real numbers. Each inherits the time that its groups state."""
+    arrays = []
+
+    def add(name: str, dataset: h5py.HLObject) -> None:
+        if isinstance(dataset, h5py.Dataset) and dataset.dtype.kind in "fiub" and dataset.size:
+            attributes = {key: dataset.attrs[key] for key in _ATTRIBUTES if key in dataset.attrs}
+            if dataset.ndim >= 3:
+                attributes |= _stated_time(dataset)
+            dimensions = tuple(
+                axis.label or (axis[0].name.rpartition("/")[2] if len(axis) else "")
+                for axis in dataset.dims
+            )
+            arrays.append(Stored(name, Hdf5Array(dataset), dimensions, attributes))
+
+    file.visititems(add)
+    return arrays
+
+
+def _stated_time(node: h5py.HLObject) -> dict[str, float]:
+    for key in "time", "Time", "t":
+        value = np.asarray(node.attrs.get(key, ""))
+        if value.size == 1 and value.dtype.kind in "fiu":
+            return {"time": number(value)}
+    return {} if node.name == "/" else _stated_time(node.parent)

@@ -49,7 +49,7 @@ def describe(file: h5py.File, path: Path) -> Contents:
         periodic=_periodic(file, names),
         trajectory_count=max((variable.count("n") for variable in variables), default=1),
         ordered=True,
-        mask="none",
+        mask=(),
         fine_shape=_fine_shape(file),
     )
 

@@ -1,0 +1,143 @@
+"""Finding what ruins training, in one streamed pass over the frames."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalesplit.data.dataset import Dataset
+from scalesplit.data.divergence import NEARLY_FREE, ORDERS
+from scalesplit.data.frame_checks import Finding, find_bad_frames
+from scalesplit.data.geometry import sample_gradients
+from scalesplit.data.summaries import summarise
+from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import AXES
+from scalesplit.grid.regions import Region, blocks
+from scalesplit.progress import progress_bar
+
+# Correlations between the two frames of a pair.
+UNLEARNABLE = 0.2
+HARD = 0.6
+# Larger blocks fall out of the cache and gain nothing.
+_MAX_BLOCK_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Examination:
+    findings: list[Finding]
+    # Of each channel, over the finite values of all frames.
+    minimum: np.ndarray
+    maximum: np.ndarray
+    # The median over channels, between frames one step apart.
+    correlation: float | None
+    divergence: float | None
+
+
+def require_trainable(data: Dataset, max_cells: int) -> None:
+    """Raise on the first problem that `inspect` would show, reading `max_cells` at a time."""
+    if data.store.options.skip_checks:
+        return
+    findings = examine(data, max_cells).findings
+    if problems := [finding.message for finding in findings if finding.is_problem]:
+        more = f" `scalesplit inspect` shows {len(problems) - 1} more." * (len(problems) > 1)
+        raise ScaleSplitError(f"{data.name}: {problems[0]}{more}")
+    for finding in findings:
+        if finding.kind != "gap":
+            data.note(finding.message)
+
+
+def examine(data: Dataset, max_cells: int) -> Examination:
+    regions = blocks(data.shape, min(max_cells, _MAX_BLOCK_CELLS))
+    findings: list[Finding] = []
+    correlations = _Correlations(len(data.channels))
+    low, high = np.full((2, len(data.channels)), np.nan)
+    openings: dict[tuple[bytes, ...], int] = {}
+    total, done = sum(map(data.frame_count, range(data.trajectory_count))), 0
+    with progress_bar("Checking frames") as show:
+        for trajectory in range(data.trajectory_count):
+            ends = {pair.end for pair in data.pairs(trajectory)}
+            summaries = []
+            recent: deque[np.ndarray] = deque(maxlen=data.lag + 1)
+            for index in range(data.frame_count(trajectory)):
+                summary, sample = summarise(data, index, trajectory, regions)
+                summaries.append(summary)
+                recent.append(sample)
+                if index in ends:
+                    correlations.add(recent[0], sample)
+                low, high = np.fmin(low, summary.minimum), np.fmax(high, summary.maximum)
+                done += 1
+                show(done / total)
+            findings += find_bad_frames(data, trajectory, summaries)
+            opening = tuple(summary.fingerprint for summary in summaries[:2])
+            if (
+                len(opening) == 2
+                and (twin := openings.setdefault(opening, trajectory)) != trajectory
+            ):
+                message = f"Trajectory {trajectory} begins with the frames of trajectory {twin}."
+                findings.append(Finding("duplicate", message))
+            findings += _in_statics(data, trajectory, regions)
+    divergence, swapped = _axis_order(data)
+    correlation = correlations.median()
+    findings += [*swapped, *_step(data, correlation)]
+    return Examination(findings, low, high, correlation, divergence)
+
+
+class _Correlations:
+    def __init__(self, channels: int) -> None:
+        self._sums, self._counts = np.zeros((2, channels))
+
+    def add(self, *samples: np.ndarray) -> None:
+        if samples[0].size and all(np.isfinite(sample).all() for sample in samples):
+            start, end = (sample - sample.mean(axis=1, keepdims=True) for sample in samples)
+            size = np.linalg.norm(start, axis=1) * np.linalg.norm(end, axis=1)
+            varying = (np.ptp(samples[0], axis=1) > 0) & (np.ptp(samples[1], axis=1) > 0)
+            self._sums[varying] += (start * end).sum(axis=1)[varying] / size[varying]
+            self._counts += varying
+
+    def median(self) -> float | None:
+        seen = self._counts > 0
+        return float(np.median(self._sums[seen] / self._counts[seen])) if seen.any() else None
+
+
+def _step(data: Dataset, correlation: float | None) -> Iterator[Finding]:
+    if correlation is None or correlation >= HARD:
+        return
+    remedy = "use a smaller --lag" if data.lag > 1 else "save frames more often"
+    verdict = "too long to learn" if abs(correlation) < UNLEARNABLE else "long"
+    yield Finding(
+        "long_step",
+        f"The step is {verdict}: frames one step apart have a correlation of {correlation:.2f}; "
+        f"{remedy}.",
+        is_problem=abs(correlation) < UNLEARNABLE,
+    )
+
+
+def _axis_order(data: Dataset) -> tuple[float | None, list[Finding]]:
+    if not data.store.moving.velocity:
+        return None, []
+    gradients = sample_gradients(data.store, data.store.moving.velocity)
+    own = gradients.ratio()
+    rivals = [order for order in ORDERS[1:] if gradients.is_informative(order)]
+    best = min(rivals, key=gradients.least, default=None)
+    if best is None or gradients.least(best) > min(NEARLY_FREE, gradients.least() / 2.5):
+        return own, []
+    if gradients.least() < NEARLY_FREE:
+        return own, []
+    stored = data.store.variables[data.store.moving.velocity[0][0]].axes
+    order = "".join(AXES[best.index(AXES.index(axis))] for axis in stored if axis in AXES)
+    message = (
+        f"The axes look swapped: the velocity's relative divergence is {own:.2f}, but "
+        f"{gradients.least(best):.2f} if the stored order is {order}; add --axes {order}."
+    )
+    return own, [Finding("swapped_axes", message)]
+
+
+def _in_statics(data: Dataset, trajectory: int, regions: Sequence[Region]) -> Iterator[Finding]:
+    if data.store.fixed.fields:
+        for region in regions:
+            finite = np.isfinite(data.read_static(region, trajectory)).all(axis=(1, 2, 3))
+            if not finite.all():
+                name = data.static_channels[int(finite.argmin())]
+                yield Finding("non_finite", f"The static field {name} holds NaN or infinity.")
+                return

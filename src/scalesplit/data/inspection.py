@@ -1,0 +1,120 @@
+"""What was understood of a dataset, and what is wrong with it, as a report."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from scalesplit.data.checks import examine
+from scalesplit.data.dataset import Dataset
+from scalesplit.data.frame_checks import Finding
+from scalesplit.data.geometry import is_uneven
+from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import AXES
+
+
+def inspect(data: Dataset, max_cells: int) -> dict[str, Any]:
+    """A report that JSON can hold. It reads every frame once."""
+    findings = []
+    try:
+        _ = data.grid
+    except ScaleSplitError as error:
+        findings.append(Finding("ambiguous", str(error)))
+    examination = examine(data, max_cells)
+    findings += examination.findings
+    trajectories = range(data.trajectory_count)
+    intervals = [pair.interval for index in trajectories for pair in data.pairs(index)]
+    if not intervals:
+        message = f"There are no two frames {data.lag} apart: enough to predict from, not to train."
+        findings.append(Finding("too_few_frames", message, is_problem=False))
+    coordinates = data.geometry.coordinates
+    mask = data.statics.mask(0)
+    example = data.store.variables[data.store.moving.sources[0][0]]
+    extremes = zip(data.channels, examination.minimum, examination.maximum, strict=True)
+    return {
+        "name": data.name,
+        "format": data.store.files[0].format,
+        "files": len({file.path for file in data.store.files}),
+        "stored_axes": example.axes.replace("_", ""),
+        "staggered": data.store.staggered,
+        "shape": list(data.shape),
+        "spacing": [float(np.diff(values).mean()) for values in coordinates],
+        "bounds": [[float(values[0]), float(values[-1])] for values in coordinates],
+        "stretched": [is_uneven(values) for values in coordinates],
+        "periodic": list(data.geometry.periodic),
+        "fields": {field.name: field.rank for field in data.fields},
+        "channels": list(data.channels),
+        "ranges": {name: [_number(low), _number(high)] for name, low, high in extremes},
+        "static_channels": list(data.static_channels),
+        "solid_fraction": 0.0 if mask is None else mask.share,
+        "trajectories": data.trajectory_count,
+        "frames": [data.frame_count(index) for index in trajectories],
+        "split": data.given_split and {key: list(part) for key, part in data.given_split.items()},
+        "times": data.times()[[0, -1]].tolist(),
+        "lag": data.lag,
+        "pairs": len(intervals),
+        "step": float(np.median(intervals)) if intervals else None,
+        "step_range": [min(intervals), max(intervals)] if intervals else None,
+        "correlation": examination.correlation,
+        "relative_divergence": examination.divergence,
+        "notes": data.note.told,
+        "problems": [_entry(finding) for finding in findings if finding.is_problem],
+        "warnings": [_entry(finding) for finding in findings if not finding.is_problem],
+    }
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _entry(finding: Finding) -> dict[str, str]:
+    return {"kind": finding.kind, "message": finding.message}
+
+
+def as_text(report: dict[str, Any]) -> str:
+    files, frames = report["files"], report["frames"]
+    staggered = ", staggered (moved to cell centres)" * report["staggered"]
+    rows = [
+        ("data", report["name"]),
+        ("format", f"{report['format']}, {_count(files, 'file')}, axes {report['stored_axes']}"),
+        ("grid", " × ".join(map(str, report["shape"])) + staggered),
+    ]
+    for index, axis in enumerate(AXES):
+        low, high = report["bounds"][index]
+        spacing = "stretched, mean spacing" if report["stretched"][index] else "spacing"
+        ends = {True: "periodic", False: "not periodic", None: "periodicity unknown"}
+        text = f"{spacing} {report['spacing'][index]:.6g}, {ends[report['periodic'][index]]}"
+        rows.append((f"  {axis}", f"{low:.6g} to {high:.6g}, {text}"))
+    rows.append(("trajectories", str(len(frames))))
+    if split := report["split"]:
+        rows.append(("split", ", ".join(f"{len(part)} {key}" for key, part in split.items())))
+    times = "times {:.6g} to {:.6g}".format(*report["times"])
+    rows.append(("frames", f"{_span(min(frames), max(frames))}, {times}"))
+    if report["pairs"]:
+        pairs = f"{_count(report['pairs'], 'pair')} at lag {report['lag']}"
+        rows.append(("step", f"{_span(*report['step_range'])} ({pairs})"))
+    for key in "correlation", "relative_divergence":
+        if report[key] is not None:
+            rows.append((key.replace("_", " "), f"{report[key]:.2f}"))
+    rows.append(("channels", str(len(report["channels"]))))
+    rows += [(f"  {name}", _span(*extremes)) for name, extremes in report["ranges"].items()]
+    if report["static_channels"]:
+        share = f" ({report['solid_fraction']:.1%} solid)" if report["solid_fraction"] else ""
+        rows.append(("static", ", ".join(report["static_channels"]) + share))
+    width = max(len(label) for label, _ in rows)
+    lines = [f"{label:<{width}}  {text}" for label, text in rows] + [""]
+    lines += [f"Warning: {entry['message']}" for entry in report["warnings"]]
+    lines += [f"Problem: {entry['message']}" for entry in report["problems"]] or [
+        "No problems found."
+    ]
+    return "\n".join(lines)
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _span(low: float | None, high: float | None) -> str:
+    if low is None or high is None:
+        return "no finite values"
+    return " to ".join(dict.fromkeys(f"{value:.6g}" for value in (low, high)))

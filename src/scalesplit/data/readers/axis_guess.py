@@ -1,0 +1,91 @@
+"""Telling time, channel and trajectory axes from the spatial ones, by an array's shape."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from scalesplit.data.naming import is_geometry, is_vector_name, plain
+from scalesplit.data.options import ReadOptions
+from scalesplit.errors import ScaleSplitError
+
+_MOST_CHANNELS = 9
+_SHORTEST_AXIS = 4
+_SCALAR = re.compile(
+    r"p|pres|pressure|rho|density|theta|temp|temperature|(u|v|b|vel|velocity)[xyz]"
+)
+_WORDS = {"n": "trajectory", "t": "time", "c": "channel"}
+
+
+def guess_axes(
+    path: Path,
+    name: str,
+    shape: tuple[int, ...],
+    options: ReadOptions,
+    times: np.ndarray | None,
+    is_frame: bool,
+    has_components: bool,
+) -> str:
+    """The axes of an array. The spatial ones are xyz: their order is settled later.
+
+    `has_components` says that u, v and w are separate arrays, so that u is no vector.
+    """
+    stored = " × ".join(map(str, shape))
+    if len(given := options.axes or "") > 3:
+        # One option serves a vector, a scalar and a mask side by side.
+        for letter in "cnt":
+            given = given.replace(letter, "") if len(given) > len(shape) else given
+        if len(given) != len(shape):
+            raise ScaleSplitError(
+                f"{path}: '{name}' is {stored}, which --axes {given} does not fit."
+            )
+        spatial = iter("xyz")
+        return "".join(next(spatial) if axis in "xyz" else axis for axis in given)
+    extra = len(shape) - 3
+    scalar = has_components or is_geometry(name) or _SCALAR.fullmatch(plain(name))
+    # Each layout puts the channels before or after the spatial axes; the shorter axis wins.
+    before, after = shape[extra - 1], shape[-1]
+    count = min(before, after)
+    if options.channels is not None and len(options.channels) in (before, after):
+        count = len(options.channels)
+    channelled = extra > 0 and (count == 1 or extra == 3 or not scalar)
+    channelled &= count <= _MOST_CHANNELS or count == len(options.channels or ())
+    if extra == 1 and channelled and count == before:
+        channelled = _lists_channels(path, name, shape, options, times, is_frame)
+    leading = "nt"[2 - (extra - channelled) :] if extra > channelled else ""
+    axes = leading + ("xyz" if not channelled else "cxyz" if count == before else "xyzc")
+    sizes = [size for size, axis in zip(shape, axes, strict=False) if axis in "xyz"]
+    if len(axes) != len(shape) or extra - channelled > 2:
+        raise ScaleSplitError(f"{path}: '{name}' is {stored}; say what its axes are with --axes.")
+    if min(sizes) < _SHORTEST_AXIS and (options.axes is None or min(sizes) < 2):
+        raise ScaleSplitError(
+            f"{path}: '{name}' is {stored}, which looks like 2D data; only 3D grids are read "
+            "(if it is one, say what its axes are with --axes)."
+        )
+    return axes
+
+
+def _lists_channels(
+    path: Path,
+    name: str,
+    shape: tuple[int, ...],
+    options: ReadOptions,
+    times: np.ndarray | None,
+    is_frame: bool,
+) -> bool:
+    """Whether a short first axis, before three spatial ones, counts channels and not frames."""
+    count = shape[0]
+    if count == len(options.channels or ()) or (count == 3 and is_vector_name(name)):
+        return True
+    if times is not None:
+        return len(times) == 1
+    if is_frame or count in (1, 3, 4):
+        return True
+    raise ScaleSplitError(
+        f"{path}: '{name}' is {' × '.join(map(str, shape))}; add --axes txyz if its first axis "
+        "counts frames, or --axes cxyz if it counts channels."
+    )
+
+
+def in_words(axes: str) -> str:
+    return "(" + ", ".join(_WORDS.get(axis, "space") for axis in axes.replace("yz", "")) + ")"

@@ -1,0 +1,42 @@
+"""Cutouts of the Johns Hopkins Turbulence Databases: a dataset for each variable and step."""
+
+import re
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.readers.hdf5_array import Hdf5Array, small, texts
+
+_NAME = re.compile(r"([A-Za-z]+)_(\d+)")
+_OLD_NAME = re.compile(r"([a-z])(\d{5,})")
+_NOT_FILLED = -999.9
+# Time between the archive's steps, where it is known.
+_STEP_TIMES = {"isotropic1024coarse": 0.002}
+
+
+def recognise(file: h5py.File) -> bool:
+    return ("xcoor" in file and any(map(_NAME.fullmatch, file))) or {"_start", "_size"} <= set(file)
+
+
+def describe(file: h5py.File, path: Path) -> Contents:
+    source = texts(file.attrs.get("dataset", ""))[0]
+    variables = []
+    for key, dataset in file.items():
+        match = _NAME.fullmatch(key) or _OLD_NAME.fullmatch(key)
+        if match and dataset.ndim == 4:
+            # The number is the archive's step, counted from 1.
+            step = np.array([float(match[2])])
+            times = (step - 1) * _STEP_TIMES[source] if source in _STEP_TIMES else None
+            array = Hdf5Array(dataset)
+            variables.append(
+                Variable(match[1].lower(), array, "zyxc", times, step, fills=(_NOT_FILLED,))
+            )
+    contents = Contents(path, "JHTDB", variables, mask=())
+    if "xcoor" in file:
+        names = (f"{axis}coor" for axis in "xyz")
+        contents.coordinates = tuple(small(file[name]) if name in file else None for name in names)
+    if source.startswith(("isotropic", "mhd", "mixing")):
+        contents.period = 2 * np.pi
+    return contents

@@ -1,0 +1,55 @@
+"""The PBDL layout, and P3D's variant of it with a dataset for each frame."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.readers.hdf5_array import Hdf5Array, number, texts
+from scalesplit.errors import ScaleSplitError
+
+
+def recognise(file: h5py.File) -> bool:
+    return "sims/sim0" in file
+
+
+def describe(file: h5py.File, path: Path) -> list[Contents]:
+    about = file["sims"].attrs
+    if (dimensions := int(number(about.get("Dimension", 3)))) != 3:
+        raise ScaleSplitError(f"{path} holds {dimensions}D data; only 3D grids are read.")
+    names = [name for name in file["sims"] if name[3:].isdigit()]
+    runs = [
+        _variables(file["sims"][name], about) for name in sorted(names, key=lambda n: int(n[3:]))
+    ]
+    faces = [word.lower() for word in texts(about.get("Boundary Conditions", []))]
+    periodic = tuple(word == "periodic" for word in faces[::2]) if len(faces) == 6 else (None,) * 3
+    contents = [Contents(path, "PBDL", run, periodic=periodic, trajectory_count=1) for run in runs]
+    if "Domain Extent" in about and runs[0]:
+        lengths = np.broadcast_to(about["Domain Extent"], 3)
+        sides = zip(runs[0][0].shape, lengths, strict=True)
+        coordinates = tuple(np.arange(size) * float(length) / size for size, length in sides)
+        for run in contents:
+            run.coordinates = coordinates
+    return contents
+
+
+def _variables(run: h5py.Group | h5py.Dataset, about: h5py.AttributeManager) -> list[Variable]:
+    channels = tuple(texts(about["Fields"])) if "Fields" in about else None
+    if isinstance(run, h5py.Dataset):
+        parts = [(run, "tcxyz", np.arange(len(run)))]
+    else:
+        parts = [(run[key], "xyzc", np.array([int(key)])) for key in run]
+    step = number(about.get("Dt", 0))
+    return [
+        Variable(
+            "data",
+            Hdf5Array(dataset),
+            axes,
+            numbers * step if step else None,
+            numbers,
+            False,
+            channels,
+        )
+        for dataset, axes, numbers in parts
+    ]

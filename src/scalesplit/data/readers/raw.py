@@ -1,0 +1,104 @@
+"""Binary files without a header, described by options or by a solver's own side files."""
+
+import configparser
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from scalesplit.data.options import ReadOptions
+from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.readers.raw_array import RawArray
+from scalesplit.errors import ScaleSplitError
+
+FORMAT = "raw binary"
+# Fortran's sequential files put the record's length before and after it.
+_MARKER_BYTES = 4
+
+
+def describe(path: Path, options: ReadOptions) -> Contents:
+    if options.shape is None or options.dtype is None:
+        raise ScaleSplitError(
+            f"{path} is corrupt, or in no format with a header; if it is raw binary, give "
+            "--shape NX,NY,NZ and --dtype (such as float32)."
+        )
+    dtype, size = np.dtype(options.dtype), path.stat().st_size
+    volume = math.prod(options.shape) * dtype.itemsize
+    count, spare = divmod(size, volume)
+    with path.open("rb") as file:
+        marker = file.read(_MARKER_BYTES)
+    lengths = int.from_bytes(marker, "little"), int.from_bytes(marker, "big")
+    is_record = spare == 2 * _MARKER_BYTES and count * volume in lengths
+    if not count or (spare and not is_record):
+        raise ScaleSplitError(
+            f"{path} has {size} bytes, which is no multiple of the {volume} that --shape and "
+            "--dtype give; it is truncated, or they are wrong."
+        )
+    spatial = iter("xyz")
+    axes = "".join(next(spatial) if axis in "xyz" else axis for axis in options.axes or "xyz")
+    channels = len(options.channels or ()) if "t" in axes else count
+    sizes = dict(zip("xyz", options.shape, strict=True))
+    sizes |= {"c": channels if "c" in axes else 1, "n": 1}
+    sizes["t"] = count // max(sizes["c"], 1)
+    shape = tuple(sizes[axis] for axis in axes)
+    if math.prod(shape) * dtype.itemsize != count * volume:
+        raise ScaleSplitError(
+            f"{path} holds {count} arrays of that shape; say how with --axes (such as czyx, zyxc "
+            "or tzyx), and with --channels if it has both frames and channels."
+        )
+    array = RawArray(path, shape, dtype, _MARKER_BYTES * is_record)
+    _require_numbers(array)
+    return Contents(path, FORMAT, [Variable("", array, axes)], labelled=False)
+
+
+def _require_numbers(array: RawArray) -> None:
+    """The wrong type or byte order scatters values over the whole range of exponents."""
+    count = min(math.prod(array.shape), 4096)
+    sample = np.fromfile(array.path, array.dtype, count, offset=array.offset)
+    with np.errstate(invalid="ignore"):
+        huge = sample[np.isfinite(sample) & (np.abs(sample, dtype=np.float64) > 1e34)]
+    if len(np.unique(huge)) > max(count / 200, 2):
+        raise ScaleSplitError(
+            f"{array.path} does not read as numbers of type {array.dtype}; check --dtype "
+            "(big-endian is '>f4' or '>f8')."
+        )
+
+
+def _whole_file(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> RawArray:
+    array = RawArray(path, shape, dtype)
+    if (size := path.stat().st_size) != array.end:
+        raise ScaleSplitError(f"{path} is truncated or too long: {size} bytes, not {array.end}.")
+    return array
+
+
+def describe_microhh(grid_file: Path) -> Contents:
+    """The restart or dump files beside MicroHH's grid.0000000."""
+    folder = grid_file.parent
+    case = configparser.ConfigParser(inline_comment_prefixes="#", strict=False)
+    case.read(folder.glob("*.ini"), encoding="utf-8-sig")
+    if "grid" not in case:
+        raise ScaleSplitError(
+            f"{folder} lacks the MicroHH case's .ini file, which gives the sizes."
+        )
+    sizes = [case.getint("grid", key) for key in ("itot", "jtot", "ktot")]
+    dtype = np.dtype(f"f{grid_file.stat().st_size // (2 * sum(sizes))}")
+    lines = np.split(np.fromfile(grid_file, dtype), np.cumsum(np.repeat(sizes, 2))[:-1])
+    unit = 10.0 ** case.getint("time", "iotimeprec", fallback=0)
+    files = [file for file in sorted(folder.iterdir()) if re.fullmatch(r"\w+\.\d{7}", file.name)]
+    # Smaller files of other names hold the clock, plans and surface values.
+    volume = math.prod(sizes) * dtype.itemsize
+    names = {file.stem for file in files if file.stat().st_size == volume}
+    variables = [
+        Variable(
+            file.stem,
+            _whole_file(file, tuple(sizes[::-1]), dtype),
+            "zyx",
+            times=np.array([int(file.suffix[1:]) * unit]),
+            staggered=tuple(file.stem == component for component in "uvw"),
+        )
+        for file in files
+        if file.stem in names
+    ]
+    coordinates = tuple(line.astype(np.float64) for line in lines[::2])
+    return Contents(grid_file, "MicroHH", variables, coordinates, periodic=(None, None, False))

@@ -1,0 +1,82 @@
+"""An array stored as plain bytes, read a box at a time.
+
+Plain reads are used in place of a memory map: mapped pages count towards the process's memory,
+and a file that shrinks under a map kills the process.
+"""
+
+import itertools
+import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scalesplit.data.readers.contents import Index
+
+# One read call costs about as much as copying this many bytes.
+_CALL_BYTES = 2**14
+_MAX_READ_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class RawArray:
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    offset: int = 0
+    fortran_order: bool = False
+    # The compressed member of a zip archive that holds the bytes.
+    member: str | None = None
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        spans = [
+            range(size)[entry] if isinstance(entry, slice) else range(entry, entry + 1)
+            for entry, size in zip(index, self.shape, strict=True)
+        ]
+        if self.fortran_order:
+            values = self._read(spans[::-1], self.shape[::-1]).T
+        else:
+            values = self._read(spans, self.shape)
+        return values[tuple(slice(None) if isinstance(entry, slice) else 0 for entry in index)]
+
+    def _read(self, spans: list[range], shape: tuple[int, ...]) -> np.ndarray:
+        """One read for each position along the outer axes, spanning the box in the inner ones."""
+        item = self.dtype.itemsize
+        strides = [item * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        counts = [len(span) for span in spans]
+        outer, length = len(shape), item
+        while outer:
+            stride, count = strides[outer - 1], counts[outer - 1]
+            longer = length + (count - 1) * stride
+            if count > 1 and (stride - length > _CALL_BYTES or longer > _MAX_READ_BYTES):
+                break
+            outer, length = outer - 1, longer
+        corner = self.offset + sum(span.start * strides[axis] for axis, span in enumerate(spans))
+        jumps = [range(0, counts[axis] * strides[axis], strides[axis]) for axis in range(outer)]
+        buffer = np.empty(length, dtype=np.uint8)
+        wanted = np.ndarray(counts[outer:], self.dtype, buffer, strides=strides[outer:])
+        values = np.empty((math.prod(counts[:outer]), *counts[outer:]), self.dtype)
+        with self._open() as file:
+            for row, jump in enumerate(itertools.product(*jumps)):
+                file.seek(corner + sum(jump))
+                if file.readinto(buffer.data) != length:
+                    raise EOFError("it ends before its data do.")
+                values[row] = wanted
+        return values.reshape(counts)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        if self.member is None:
+            with self.path.open("rb", buffering=0) as file:
+                yield file
+        else:
+            with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as member:
+                yield member

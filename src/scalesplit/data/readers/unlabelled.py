@@ -1,0 +1,128 @@
+"""Arrays that have only a name and a shape: NumPy files and HDF5 of no known layout."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from scalesplit.data.naming import plain
+from scalesplit.data.options import ReadOptions
+from scalesplit.data.readers.axis_guess import guess_axes, in_words
+from scalesplit.data.readers.contents import Contents, Coordinates, NoVolumeError, Variable
+from scalesplit.data.readers.numbering import Numbered, number_names
+from scalesplit.data.readers.stored import Stored
+
+
+def describe(
+    path: Path, kind: str, arrays: Sequence[Stored], options: ReadOptions, *, is_frame: bool
+) -> list[Contents]:
+    """Numbered groups are frames, or trajectories if they hold several frames each.
+
+    `is_frame` says that the file is one of a numbered series.
+    """
+    numeric = [array for array in arrays if not array.is_text]
+    clocks = {
+        array.name.rpartition("/")[0]: array
+        for array in numeric
+        if len(array.shape) <= 1
+        and _leaf(array) in ("t", "time", "times", "tcoordinate", "simtime")
+    }
+    volumes = [array for array in numeric if array.shape[2:] and _leaf(array) not in tuple("xyz")]
+    coordinates = _coordinates(numeric)
+    flat = coordinates[2] is None and all(values is not None for values in coordinates[:2])
+    if flat or not volumes:
+        raise NoVolumeError(f"{path} holds no 3D array of numbers; 2D data are not read.")
+    names = _names(volumes)
+    numbers = sorted({number for _, number in names.values() if number is not None})
+    components = {plain(name) for name, _ in names.values()} >= set("uvw")
+    runs: dict[float, list[Variable]] = defaultdict(list)
+    shared, notes = [], set()
+    for array in volumes:
+        name, number = names[array.name]
+        times = _times(array, clocks, number, numbers)
+        framed = is_frame or number is not None
+        axes = guess_axes(path, name, array.shape, options, times, framed, components)
+        if len(axes) > 3 and len(options.axes or "") <= 3:
+            notes.add(f"Arrays of {len(axes)} axes are read as {in_words(axes)} (--axes sets it).")
+        variable = Variable(name, array.array, axes, times, **array.decoding)
+        if number is None:
+            shared.append(variable)
+        elif "t" in axes:
+            runs[number].append(variable)
+        else:
+            runs[-1].append(replace(variable, numbers=np.array([number])))
+    if runs or any("t" in variable.axes for variable in shared):
+        shared = [replace(variable, static="t" not in variable.axes) for variable in shared]
+    return [
+        Contents(
+            path,
+            kind,
+            variables,
+            coordinates,
+            trajectory_count=max((v.count("n") for v in variables if "n" in v.axes), default=None),
+            labelled=False,
+            notes=sorted(notes),
+        )
+        for variables in [runs[number] + shared for number in sorted(runs)] or [shared]
+    ]
+
+
+def _leaf(array: Stored) -> str:
+    return plain(array.name.rpartition("/")[2])
+
+
+def _names(volumes: Sequence[Stored]) -> dict[str, Numbered]:
+    """Each array's name without its groups, and its frame number if it has one."""
+    numbered = number_names(array.name for array in volumes)
+    families = Counter(label for label, _ in numbered.values())
+    names = {}
+    for path, (label, number) in numbered.items():
+        leaf = path.rpartition("/")[2]
+        if not any(map(str.isdigit, leaf)):
+            names[path] = Numbered(leaf, number if families[label] > 1 else None)
+        # A few short numbers tell tracers apart (s1, s2), not frames.
+        elif families[label] > 3 or leaf.isdigit() or leaf[-2:].isdigit():
+            names[path] = Numbered(label.rpartition("/")[2], number)
+        else:
+            names[path] = Numbered(leaf, None)
+    # Arrays of one name in groups that are not numbered are different fields.
+    repeats = Counter(names.values())
+    return {
+        path: name if repeats[name] == 1 else Numbered(numbered[path].label, name.number)
+        for path, name in names.items()
+    }
+
+
+def _times(
+    array: Stored, clocks: Mapping[str, Stored], number: float | None, numbers: list[float]
+) -> np.ndarray | None:
+    clock = clocks.get(array.name.rpartition("/")[0]) or clocks.get("")
+    if clock is None and len(clocks) == 1:
+        (clock,) = clocks.values()
+    if clock is None:
+        return np.array([array.attributes["time"]]) if "time" in array.attributes else None
+    times = np.ravel(clock.values())
+    if number is not None and len(clocks) == 1 and len(times) == len(numbers):
+        return times[[numbers.index(number)]]
+    return times
+
+
+def _coordinates(arrays: Sequence[Stored]) -> Coordinates:
+    """From 1D arrays named after the axes, or from 3D ones that vary along one axis only."""
+    found: dict[str, np.ndarray] = {}
+    for array in arrays:
+        axis = re.fullmatch(r"(?:grid)?([xyz])(?:s|c|coor|coords?|coordinates?)?", _leaf(array))
+        if axis and axis[1] not in found and len(array.shape) in (1, 3):
+            found[axis[1]] = _varying_line(array) if array.shape[1:] else array.values()
+    return tuple(map(found.get, "xyz"))
+
+
+def _varying_line(mesh: Stored) -> np.ndarray:
+    lines = (
+        np.asarray(mesh.array[tuple(slice(None) if other == axis else 0 for other in range(3))])
+        for axis in range(3)
+    )
+    return max(lines, key=np.ptp).astype(np.float64)

@@ -1,0 +1,58 @@
+"""Telling VTK's kinds of file apart, and following those that list other files."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from scalesplit.data.readers import vtk_grid, vtk_legacy
+from scalesplit.data.readers.contents import Contents, blaming
+from scalesplit.errors import ScaleSplitError
+
+_GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
+_MAX_NESTING = 2
+
+
+def recognise(head: bytes) -> bool:
+    return head.lstrip().lower().startswith(b"# vtk") or b"<VTKFile" in head
+
+
+def describe(path: Path, nesting: int = 0) -> list[Contents]:
+    with blaming(path):
+        with path.open("rb") as file:
+            head = file.read(4096)
+        if not recognise(head):
+            raise ValueError("it does not begin as a VTK file does.")
+        if not (match := re.search(rb"<VTKFile[^>]*?\stype\s*=\s*[\"'](\w+)", head)):
+            return [vtk_legacy.describe(path)]
+        kind = match[1].decode()
+        if kind in _GRIDS:
+            from scalesplit.data.readers import vtk_xml
+
+            return [vtk_xml.describe(path, kind)]
+        if kind != "Collection" and kind.removeprefix("P") not in _GRIDS:
+            raise vtk_grid.unstructured(path, kind)
+        if nesting == _MAX_NESTING:
+            raise ValueError("it lists itself.")
+        return _listed(path, nesting)
+
+
+def _listed(path: Path, nesting: int) -> list[Contents]:
+    root = ElementTree.parse(path).getroot()
+    contents = []
+    for position, entry in enumerate([*root.iter("DataSet"), *root.iter("Piece")]):
+        name = entry.get("file") or entry.get("Source") or ""
+        file = path.parent / name.strip().replace("\\", "/")
+        if not file.is_file():
+            raise ScaleSplitError(f"{path} lists {file}, which is missing.")
+        for part in describe(file, nesting + 1):
+            if time := entry.get("timestep", "").strip():
+                part.variables = [replace(v, times=np.array([float(time)])) for v in part.variables]
+            elif entry.tag == "DataSet":
+                part.variables = [replace(v, numbers=np.array([position])) for v in part.variables]
+            contents.append(part)
+    if not contents:
+        raise ScaleSplitError(f"{path} lists no files.")
+    return contents

@@ -1,0 +1,37 @@
+"""Zarr 2 and 3, with the dimension names that xarray writes."""
+
+import base64
+import struct
+from pathlib import Path
+from typing import Any
+
+import zarr
+
+from scalesplit.data.readers.stored import Stored
+
+
+def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
+    """The arrays of all groups, and the store's attributes."""
+    root = zarr.open(path, mode="r")
+    if isinstance(root, zarr.Array):
+        members: list[tuple[str, Any]] = [("", root)]
+    else:
+        members = sorted(root.members(max_depth=None), key=lambda member: member[0])
+    arrays = [
+        _stored(name, array)
+        for name, array in members
+        if isinstance(array, zarr.Array) and array.dtype.kind in "fiubUTO"
+    ]
+    return arrays, dict(root.attrs)
+
+
+def _stored(name: str, array: Any) -> Stored:
+    attributes = dict(array.attrs)
+    names = attributes.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", ())
+    # xarray keeps a float's fill value in base64 in version 3, and in Zarr's own in version 2.
+    if isinstance(marker := attributes.get("_FillValue"), str):
+        attributes["_FillValue"] = struct.unpack("<d", base64.standard_b64decode(marker))[0]
+    elif "_ARRAY_DIMENSIONS" in attributes and array.dtype.kind in "fi" and array.fill_value:
+        attributes.setdefault("_FillValue", array.fill_value)
+    dimensions = tuple(dimension or "" for dimension in names or ())
+    return Stored(name, array, dimensions, attributes, is_text=array.dtype.kind in "UTO")

@@ -1,0 +1,94 @@
+"""The static channels of a dataset: solids, the distance to them, and other fixed fields."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from scalesplit.data.boxes import Values, read_box
+from scalesplit.data.fields import DISTANCE, SOLID, channel_names
+from scalesplit.data.geometry import Geometry
+from scalesplit.data.masks import MaskFinder
+from scalesplit.data.solids import Distance, Mask
+from scalesplit.data.store import Store
+from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.regions import Region, extent
+
+# Module-wide, so that a dataset can be sent to another process.
+_lock = threading.RLock()
+
+
+class Statics:
+    def __init__(self, store: Store, geometry: Geometry, note: Callable[[str], None]) -> None:
+        self._store, self._geometry, self._note = store, geometry, note
+        self._masks: dict[int, Mask | None] = {}
+        self._by_digest: dict[bytes, Mask] = {}
+        self._distances: dict[Mask | None, Distance] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Statics, (self._store, self._geometry, self._note)
+
+    @cached_property
+    def has_solids(self) -> bool:
+        """Where only NaN could show solids, the first trajectory speaks for all."""
+        runs = self._store.trajectories
+        filled = any(variable.fills for variable in self._store.variables.values())
+        hinted = [
+            index for index, run in enumerate(runs) if filled or run.static or run.mask != ("fill",)
+        ]
+        return any(self.mask(index) is not None for index in [0, *hinted])
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return (SOLID, DISTANCE) * self.has_solids + channel_names(self._store.fixed.fields)
+
+    def mask(self, trajectory: int) -> Mask | None:
+        trajectory %= len(self._store.trajectories)
+        with _lock:
+            if trajectory not in self._masks:
+                self._masks[trajectory] = self._find(trajectory)
+            return self._masks[trajectory]
+
+    def read(self, region: Region, trajectory: int) -> Values:
+        store = self._store
+        run = store.trajectory(trajectory)
+        wraps = self._geometry.wraps if store.staggered else None
+        others = read_box(run.static, store.fixed.sources, region, wraps)
+        if not self.has_solids:
+            return others
+        mask = self.mask(trajectory)
+        if store.files[0].fine_shape is not None and {SOLID, DISTANCE} <= set(run.static):
+            # A coarse cell holds the share of it that is solid.
+            sources = (SOLID, 0), (DISTANCE, 0), *store.fixed.sources
+            return read_box(run.static, sources, region, None)
+        solid = np.zeros(extent(region), dtype=bool) if mask is None else mask.read(region)
+        if DISTANCE in run.static and store.options.mask is None:
+            distance = read_box(run.static, [(DISTANCE, 0)], region, None)[0]
+        else:
+            distance = self._distance(mask).read(region)
+        others[np.isnan(others) & solid] = 0
+        return np.concatenate([solid[None], distance[None], others], dtype=np.float32)
+
+    def _find(self, trajectory: int) -> Mask | None:
+        finder = MaskFinder(self._store, self._geometry.shape, lambda: self._geometry.coordinates)
+        if (found := finder.find(trajectory)) is None:
+            return None
+        mask, origin = found
+        if mask.share == 1:
+            raise ScaleSplitError(
+                f"{self._store.name}: by {origin}, all cells are solid; see --mask, --mask-marks."
+            )
+        if not self._by_digest and origin != f"the variable '{SOLID}'":
+            self._note(f"Solids fill {mask.share:.1%} of the cells, by {origin} (--mask sets it).")
+        # Trajectories with one geometry share one mask, and so one distance.
+        return self._by_digest.setdefault(hashlib.sha256(mask.bits.data).digest(), mask)
+
+    def _distance(self, mask: Mask | None) -> Distance:
+        with _lock:
+            if mask not in self._distances:
+                grid = self._geometry.grid()
+                solids = mask or Mask(grid.shape, lambda box: np.zeros(extent(box), dtype=bool))
+                self._distances[mask] = Distance(solids, grid.spacing, grid.periodic)
+            return self._distances[mask]
