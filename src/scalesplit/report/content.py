@@ -1,0 +1,46 @@
+"""What a report holds. The page, the exported files and the Python interface all show this.
+
+Names of tables, curves and figures are unique within a report, and are the stems of exported files.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+# None, NaN and infinity all mean that a value is undefined.
+Cell = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Shown on the page, and exported."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The numbers behind a plot: named lines over one axis. Exported, and drawn by `plot`."""
+
+    x_label: str
+    x: ArrayLike
+    y_label: str
+    lines: Mapping[str, ArrayLike]
+
+
+@dataclass
+class Section:
+    """One topic. All text is plain text; `left_out` says why the topic does not apply."""
+
+    title: str
+    notes: list[str] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)
+    figures: dict[str, Figure] = field(default_factory=dict)
+    left_out: str | None = None
+    # Sentences that belong in the summary at the top of the page.
+    findings: list[str] = field(default_factory=list)
