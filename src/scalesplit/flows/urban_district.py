@@ -8,6 +8,8 @@ from jaxtyping import Bool
 from scalesplit.grid.grid import Grid
 
 LOT_METRES = 44.0
+# Coarse grids get larger lots: a building only a few cells wide sheds no eddies.
+LEAST_LOT_CELLS = 14
 # Open ground on every side, as a share of the domain, so that the wind may come from anywhere.
 MARGIN = 0.11
 # Ranges for the random draws: widths as shares of the lot, heights as shares of the domain.
@@ -25,7 +27,8 @@ def draw_district(grid: Grid, random: np.random.Generator) -> Bool[np.ndarray, "
     x, y, z = map(np.asarray, grid.coordinates)
     extent = np.multiply(grid.shape, grid.spacing)
     built = (1 - 2 * MARGIN) * extent[:2]
-    counts = np.maximum(np.round(built / LOT_METRES), 1).astype(int)
+    pitch = max(LOT_METRES, LEAST_LOT_CELLS * grid.spacing[0])
+    counts = np.maximum(np.round(built / pitch), 1).astype(int)
     lot = built / counts
     roofs = np.zeros(grid.shape[:2])
 
