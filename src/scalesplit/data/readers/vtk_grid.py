@@ -68,7 +68,11 @@ def contents_of(
         values[:1] for name, values in field_data.items() if name.lower() in ("timevalue", "time")
     )
     times = next(stated, None)
-    variables = [Variable(name, array, "zyxc", times) for name, array in kept.items()]
+    # Our own files repeat their static fields in every frame, and mark them.
+    variables = [
+        Variable(name, array, "zyxc", times, static=f"static:{name}" in field_data)
+        for name, array in kept.items()
+    ]
     contents = Contents(path, "VTK", variables, tuple(lines), ordered=True)
     if len(field_data.get("periodic", ())) == 3:
         contents.periodic = tuple(map(bool, field_data["periodic"]))

@@ -153,6 +153,8 @@ class ParaviewSeries(Series):
             array = SubElement(arrays, "DataArray", type="Float32", Name=names[field.name])
             array.set("NumberOfComponents", str(len(field.channels)))
             array.attrib.update(format="appended", offset=str(span.start))
+            if field in self.contents.statics:
+                _add_numbers(notes, f"static:{names[field.name]}", [1])
         if Field(VELOCITY, 1) in self._spans:
             arrays.set("Vectors", VELOCITY)
         if self._even:
