@@ -107,7 +107,7 @@ class Magnetohydrodynamics:
         return state
 
     def restore(self, state: Spectrum) -> Spectrum:
-        """Undo the slow drift of mass and momentum from the damping, and of div B from round-off."""
+        """Undo the slow drift of mass and momentum (from damping) and of div B (round-off)."""
         density, _, velocity = self.on_grid(state)
         mass = density.mean()
         drift = (density * velocity).mean(SPACE)[:, None] / mass

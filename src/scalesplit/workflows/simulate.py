@@ -12,9 +12,8 @@ import psutil
 import torch
 
 from scalesplit.data.fields import channel_names
-from scalesplit.data.writers.series import create_series
+from scalesplit.data.writers.series import check_output, create_series
 from scalesplit.errors import ScaleSplitError
-from scalesplit.files import refuse_existing
 from scalesplit.flows import isotropic, mhd, urban
 from scalesplit.flows.flow import Flow
 from scalesplit.hardware import choose_device
@@ -63,7 +62,7 @@ def simulate(
     trajectories = example.trajectories if trajectories is None else trajectories
     _check_counts(size, frames, trajectories, seed)
     out = Path(out).expanduser()
-    refuse_existing(out, overwrite=overwrite)
+    check_output(out, overwrite=overwrite)
     device = choose_device(device)
     _require(example.bytes_per_cell * size**3, _free_memory(device), f"memory on {device}")
 
