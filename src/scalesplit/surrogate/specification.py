@@ -114,6 +114,7 @@ class Provenance(Settings):
     origin: dict[str, Any] | None = None
     fingerprint: str = ""
     seen_frames: tuple[str, ...] = ()
+    seen_geometries: tuple[str, ...] = ()
 
 
 class Specification(Settings):

@@ -21,6 +21,7 @@ from scalesplit.memory import MIB, Budget
 from scalesplit.progress import note
 from scalesplit.surrogate import storage
 from scalesplit.surrogate.frames import Frames
+from scalesplit.surrogate.geometries import geometry_digests
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.operator import Operator
 from scalesplit.surrogate.specification import Problem, Provenance, Specification
@@ -95,6 +96,7 @@ def train(
         origin=data.origin,
         fingerprint=request.data_fingerprint,
         seen_frames=tuple(digest for frame, digest in digests.items() if frame not in tested),
+        seen_geometries=geometry_digests(data, {pair.trajectory for pair in split.train}),
     )
     model = _untrained(data, split, run, provenance, workspace)
     for role, pairs in split._asdict().items():
