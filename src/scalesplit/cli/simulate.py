@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from scalesplit.cli.options import Device, Overwrite, Seed
 
@@ -20,6 +20,13 @@ def simulate(
     trajectories: Annotated[
         int | None, Option(help="Independent runs.", show_default="by flow")
     ] = None,
+    directions: Annotated[
+        str | None,
+        Option(help="Urban: where the winds come from.", metavar="DEGREES,...", show_default="270"),
+    ] = None,
+    layouts: Annotated[
+        int | None, Option(min=1, help="Urban: how many districts.", show_default="1")
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -33,8 +40,19 @@ def simulate(
         size=size,
         frames=frames,
         trajectories=trajectories,
+        directions=None if directions is None else _angles(directions),
+        layouts=layouts,
         seed=seed,
         device=device,
         overwrite=overwrite,
     )
     print(written)
+
+
+def _angles(text: str) -> list[float]:
+    # Where semicolons separate the angles, commas are decimal marks.
+    spaced = text.replace(",", "." if ";" in text else " ").replace(";", " ").replace("°", " ")
+    try:
+        return [float(word) for word in spaced.split()]
+    except ValueError:
+        raise BadParameter(f"--directions takes degrees, such as 270,180; not '{text}'.") from None

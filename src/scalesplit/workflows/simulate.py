@@ -3,7 +3,7 @@
 import itertools
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,14 +49,25 @@ def simulate(
     size: int | None = None,
     frames: int | None = None,
     trajectories: int | None = None,
+    directions: Sequence[float] | None = None,
+    layouts: int | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
     overwrite: bool = False,
 ) -> Path:
-    """Write `trajectories` independent runs of `frames` frames, on about `size`³ cells."""
+    """Write `trajectories` independent runs of `frames` frames, on about `size`³ cells.
+
+    Urban runs go through the wind `directions` on each of `layouts` districts, by default once.
+    """
     if kind not in EXAMPLES:
         raise ScaleSplitError(f"No flow '{kind}'; choose from {', '.join(EXAMPLES)}.")
     example = EXAMPLES[kind]
+    given = {"directions": directions, "layouts": layouts}
+    cases = {name: value for name, value in given.items() if value is not None}
+    if cases and kind != "urban":
+        raise ScaleSplitError(f"--{min(cases)} is for the urban flow, not for {kind}.")
+    if cases and trajectories is None:
+        trajectories = max(len(directions or [0]) * (layouts or 1), 1)
     size = example.size if size is None else size
     frames = example.frames if frames is None else frames
     trajectories = example.trajectories if trajectories is None else trajectories
@@ -66,7 +77,7 @@ def simulate(
     device = choose_device(device)
     _require(example.bytes_per_cell * size**3, _free_memory(device), f"memory on {device}")
 
-    flow = example.create(size=size, seed=seed, device=device)
+    flow = example.create(size=size, seed=seed, device=device, **cases)
     total = frames * trajectories
     frame_bytes = 4 * len(channel_names(flow.fields)) * math.prod(flow.grid.shape)
     folder = next(parent for parent in out.absolute().parents if parent.exists())
