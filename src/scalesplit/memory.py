@@ -1,5 +1,9 @@
 """The memory that a command may use."""
 
+import ctypes
+import functools
+import platform
+
 import psutil
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
@@ -15,6 +19,20 @@ SMALLEST_BLOCK = 32**3
 
 def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks instead of returning them to the system at once.
+
+    A network frees and takes back the same hundreds of megabytes on every call, and faulting them
+    in again took a third of its time. The peak does not change.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        library = ctypes.CDLL(None)
+        library.mallopt(mmap_threshold, 32 * MIB)
+        library.mallopt(trim_threshold, 512 * MIB)
 
 
 class Budget:

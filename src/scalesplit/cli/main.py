@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from scalesplit.cli import convert, demo, download, evaluate, predict, simulate, train
+from scalesplit.cli import convert, demo, download, evaluate, inspect, predict, simulate, train
 from scalesplit.errors import ScaleSplitError
 from scalesplit.progress import note
 
@@ -15,6 +15,7 @@ for command in (
     demo.demo,
     simulate.simulate,
     download.download,
+    inspect.inspect,
     convert.convert,
     train.train,
     evaluate.evaluate,

@@ -54,7 +54,9 @@ def waves(
     return rows / np.linalg.norm(rows, axis=1, keepdims=True), wavenumbers / points
 
 
-def interpolation_matrices(grid: Grid, coarse_shape: Shape) -> list[Float[np.ndarray, "fine coarse"]]:
+def interpolation_matrices(
+    grid: Grid, coarse_shape: Shape
+) -> list[Float[np.ndarray, "fine coarse"]]:
     return [
         _transfer(coarse, fine, periodic)
         for fine, coarse, periodic in zip(grid.shape, coarse_shape, grid.periodic, strict=True)

@@ -79,8 +79,9 @@ def assemble(
         group = tiles[first : first + batch]
         corners = np.array([[placement.start for placement in tile] for tile in group])
         x, y, z = (
-            torch.tensor(np.stack([placement.weights for placement in axis]), dtype=total.dtype)
-            .to(total.device, non_blocking=True)
+            torch.tensor(np.stack([placement.weights for placement in axis]), dtype=total.dtype).to(
+                total.device, non_blocking=True
+            )
             for axis in zip(*group, strict=True)
         )
         window = x[:, None, :, None, None] * y[:, None, None, :, None] * z[:, None, None, None, :]

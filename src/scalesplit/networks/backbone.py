@@ -50,14 +50,20 @@ def pointwise(
     values: Float[Tensor, "*cells input"], weight: Tensor, bias: Tensor | None = None
 ) -> Float[Tensor, "*cells output"]:
     """A linear map of the last axis, in the precision of `values`."""
-    weight = weight.to(values.dtype)
-    bias = None if bias is None else bias.to(values.dtype)
-    if values.is_cpu and values.dtype == torch.float32:
+    dtype = values.dtype
+    late_bias = torch.compiler.is_compiling() and bias is not None
+    weight, early_bias = weight.to(dtype), None if bias is None or late_bias else bias.to(dtype)
+    if values.is_cpu and dtype == torch.float32:
         # As a convolution this goes to oneDNN, which on AMD processors is twice as fast as MKL.
-        image = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
-        image = nn.functional.conv2d(image, weight[:, :, None, None], bias)
-        return image.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
-    return nn.functional.linear(values, weight, bias)
+        # Dilation means nothing to a 1 x 1 kernel, but makes torch choose oneDNN on one thread too.
+        image = values.reshape(1, len(values), -1, values.shape[-1]).permute(0, 3, 1, 2)
+        kernel = weight[:, None, None, :].permute(0, 3, 1, 2)
+        image = nn.functional.conv2d(image, kernel, early_bias, dilation=2)
+        result = image.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
+    else:
+        result = nn.functional.linear(values, weight, early_bias)
+    # Added apart, the bias fuses into whatever comes next instead of costing a pass of its own.
+    return (result.float() + bias).to(dtype) if late_bias and bias is not None else result
 
 
 class Pointwise(nn.Linear):

@@ -25,13 +25,17 @@ class FourierSettings(Settings):
         return FourierNetwork(self, ports)
 
 
-def instance_norm(field: Tensor) -> Tensor:
-    """Over the three leading axes, with float32 statistics."""
-    # Planes first: a single sum down the whole field would stride through memory.
-    planes = field.float().flatten(1, 2)
-    centred = planes - planes.mean(1).mean(0)
-    variance = centred.square().mean(1).mean(0)
-    return (centred * torch.rsqrt(variance + 1e-5)).view(field.shape)
+def instance_norm(field: Tensor, centred: bool = False) -> Tensor:
+    """Over the three leading axes, in float32. `centred` promises that the mean is zero."""
+    # Lines first: a single sum down the whole field would stride through memory.
+    lines = field.float().flatten(0, 1)
+    mean: Tensor | float = 0.0
+    if not centred:
+        # Measured from a sample, both moments come from one pass without losing digits.
+        lines = lines - lines[0, 0].detach()
+        mean = lines.mean(1).mean(0)
+    variance = lines.square().mean(1).mean(0) - mean**2
+    return ((lines - mean) * torch.rsqrt(variance + 1e-5)).view(field.shape)
 
 
 class Block(nn.Module):
@@ -53,8 +57,9 @@ def synthesize(
     products: Tensor, hidden: Tensor, condition: Tensor | None, block: Block, transform: Transform
 ) -> Tensor:
     dtype = products.dtype
-    mixed = instance_norm(transform.inverse(complex_product(products)).view(hidden.shape))
-    mixed = block.second(gelu(block.first(mixed.to(dtype))))
+    mixed = transform.inverse(complex_product(products)).view(hidden.shape)
+    # The spectral layer's input had no mean, so neither has its output.
+    mixed = block.second(gelu(block.first(instance_norm(mixed, centred=True).to(dtype))))
     hidden = hidden + gelu(mixed + block.skip(hidden.to(dtype)))
     if condition is None or block.inject is None:
         return hidden

@@ -27,7 +27,11 @@ class Transform(nn.Module):
     def __init__(self, patch: Shape, modes: Shape) -> None:
         super().__init__()
         self.count = 4 * math.prod(modes)
-        kept = [np.r_[: modes[0], -modes[0] : 0], np.r_[: modes[1], -modes[1] : 0], np.r_[: modes[2]]]
+        kept = [
+            np.r_[: modes[0], -modes[0] : 0],
+            np.r_[: modes[1], -modes[1] : 0],
+            np.r_[: modes[2]],
+        ]
         for name, size, wavenumbers in zip("xyz", patch, kept, strict=True):
             angles = 2 * np.pi * np.outer(wavenumbers, np.arange(size)) / size
             cosine, sine = np.cos(angles), np.sin(angles)
@@ -131,7 +135,11 @@ class _LearningProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        (spectrum,), layer, gradient = context.saved_tensors, context.layer, gradients[0].contiguous()
+        (spectrum,), layer, gradient = (
+            context.saved_tensors,
+            context.layer,
+            gradients[0].contiguous(),
+        )
         result = torch.empty_like(spectrum)
         for piece in layer.pieces():
             torch.bmm(gradient[piece], layer.weight[piece].to(spectrum.dtype).mT, out=result[piece])

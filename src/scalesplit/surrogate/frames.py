@@ -101,7 +101,9 @@ class ScratchFrames(Frames):
     def __init__(self, file: h5py.File, grid: Grid, count: int, channels: int) -> None:
         super().__init__(grid, count, channels)
         chunk = (1, channels, *(min(size, 32) for size in grid.shape))
-        self.values = file.create_dataset("values", (count, channels, *grid.shape), "f4", chunks=chunk)
+        self.values = file.create_dataset(
+            "values", (count, channels, *grid.shape), "f4", chunks=chunk
+        )
 
     def read(self, row: int, region: Region) -> Values:
         return torch.from_numpy(self.values[row, :, *region])

@@ -132,7 +132,9 @@ class Surrogate(nn.Module):
         everywhere = whole(self.parent.grid.shape)
         if self.child.condition == "change":
             return forecast - coarse.state.read(coarse.starts[index], everywhere).to(self.device)
-        static = coarse.static and coarse.static.read(coarse.scenes[index], everywhere).to(self.device)
+        static = coarse.static and coarse.static.read(coarse.scenes[index], everywhere).to(
+            self.device
+        )
         return self.parent.filled(forecast, static)
 
     def require_bounded(self, values: Values, step: int) -> None:

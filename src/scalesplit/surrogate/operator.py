@@ -16,6 +16,7 @@ from scalesplit.grid.regions import Region, extent
 from scalesplit.grid.symmetry import IDENTITY, Symmetry
 from scalesplit.grid.tiling import abutting_layout, assemble, hann_layout
 from scalesplit.hardware import Patience, fusable
+from scalesplit.memory import keep_freed_memory
 from scalesplit.networks.backbone import Ports
 from scalesplit.surrogate.frames import Batch, Frames, Values, upload
 from scalesplit.surrogate.normalization import Normalization
@@ -67,6 +68,7 @@ class Operator(nn.Module):
             Ports(channels, context, condition is not None, self.patch, (x, y, z))
         )
         self.patience = Patience(PATIENCE)
+        keep_freed_memory()
 
     @property
     def device(self) -> torch.device:
@@ -92,7 +94,9 @@ class Operator(nn.Module):
     def cut(
         self, frames: Frames, rows: np.ndarray, patches: Patches, symmetry: Symmetry = IDENTITY
     ) -> Batch:
-        return symmetry.turn(frames.cut(rows, patches).to(self.device, non_blocking=True), self.ranks)
+        return symmetry.turn(
+            frames.cut(rows, patches).to(self.device, non_blocking=True), self.ranks
+        )
 
     def forward(self, inputs: Inputs) -> Batch:
         """The network's output, in normalized units and without the halo."""
@@ -170,7 +174,9 @@ class Operator(nn.Module):
         ratio = steps.intervals[picks] / self.problem.interval
         return (ratio if self.problem.uneven else np.ones_like(ratio)).astype(np.float32)
 
-    def _profiles(self, patches: Patches, ratio: np.ndarray, symmetry: Symmetry) -> list[np.ndarray]:
+    def _profiles(
+        self, patches: Patches, ratio: np.ndarray, symmetry: Symmetry
+    ) -> list[np.ndarray]:
         profiles = []
         for axis, size in enumerate(self.grid.shape):
             positions = patches.positions(axis)

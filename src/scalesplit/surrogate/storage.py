@@ -51,7 +51,9 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> No
         partial.touch()
         mode = partial.stat().st_mode
         try:
-            save_file({name: value.contiguous() for name, value in tensors.items()}, partial, metadata)
+            save_file(
+                {name: value.contiguous() for name, value in tensors.items()}, partial, metadata
+            )
         except SafetensorError as error:
             raise ScaleSplitError(f"Could not write {path}: {error}") from None
         partial.chmod(mode)
@@ -122,7 +124,9 @@ def _swap_parent(model: Surrogate, donor: Surrogate, name: str) -> None:
 
 def _static_pieces(model: Surrogate, folder: Path) -> list[tuple[Path, Region]]:
     regions = blocks(model.grid.shape, STATIC_PIECE)
-    return [(folder / f"static-{index}.safetensors", region) for index, region in enumerate(regions)]
+    return [
+        (folder / f"static-{index}.safetensors", region) for index, region in enumerate(regions)
+    ]
 
 
 def _load_static(model: Surrogate, folder: Path) -> Tensor:

@@ -60,7 +60,9 @@ class Workspace:
 
     def coarsen(self, frames: Frames, shape: Shape) -> Frames:
         """Apply the restriction D to every row, block by block and in float64."""
-        matrices = [upload(matrix, self.device) for matrix in restriction_matrices(frames.grid, shape)]
+        matrices = [
+            upload(matrix, self.device) for matrix in restriction_matrices(frames.grid, shape)
+        ]
         coarse = self.allocate(coarsen_grid(frames.grid, shape), frames.count, frames.channels)
         cells = SUM_BLOCK if self.device.type == "cpu" else 32 * SUM_BLOCK
         for row in _rows(frames, "Coarsening"):
@@ -82,7 +84,11 @@ class Workspace:
     def tile_cells(self, bytes_per_cell: int) -> int:
         """How many cells a network may take in one call."""
         cells = WORKING_BYTES[self.device.type] // bytes_per_cell
-        return min(cells, self.budget.block_cells(bytes_per_cell)) if self.device.type == "cpu" else cells
+        return (
+            min(cells, self.budget.block_cells(bytes_per_cell))
+            if self.device.type == "cpu"
+            else cells
+        )
 
     def _try_holding(self, grid: Grid, count: int, channels: int) -> HeldFrames | None:
         size = 4 * count * channels * math.prod(grid.shape)

@@ -94,7 +94,11 @@ class StageRun:
             if progress.schedule_end is not None:
                 # The last validation must fit in too.
                 progress.schedule_end -= self.clock() - started
-        with Interruption() as interruption, self.optimizer, progress_bar(TITLES[self.name]) as show:
+        with (
+            Interruption() as interruption,
+            self.optimizer,
+            progress_bar(TITLES[self.name]) as show,
+        ):
             while (fraction := self._fraction()) < 1:
                 if self._validation_due(fraction):
                     self._validate()
@@ -175,7 +179,11 @@ class StageRun:
         self.progress.seconds = started = self.clock()
         self.folder.save_checkpoint(
             self.progress,
-            {"model": self.model.state_dict(), "optimizer": self.optimizer.state, "best": self.best},
+            {
+                "model": self.model.state_dict(),
+                "optimizer": self.optimizer.state,
+                "best": self.best,
+            },
         )
         pause = max(SECONDS_BETWEEN_CHECKPOINTS, (self.clock() - started) / CHECKPOINT_SHARE)
         self.next_checkpoint = self.clock() + pause

@@ -2,9 +2,9 @@
 
 import contextlib
 import json
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import filelock
@@ -79,10 +79,10 @@ class Progress(BaseModel):
 
 class Clock:
     def __init__(self) -> None:
-        self.origin = time.monotonic()
+        self.origin = monotonic()
 
     def __call__(self) -> float:
-        return time.monotonic() - self.origin
+        return monotonic() - self.origin
 
     def add(self, seconds: float) -> None:
         self.origin -= seconds
@@ -92,7 +92,9 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         if path.exists() and not (path / RUN_FILE).exists():
-            visible = path.is_file() or any(not item.name.startswith(".") for item in path.iterdir())
+            visible = path.is_file() or any(
+                not item.name.startswith(".") for item in path.iterdir()
+            )
             if visible:
                 raise ScaleSplitError(f"{path} exists and is not a run; choose another --out.")
 

@@ -171,7 +171,9 @@ class Session:
         stages = list(self.run.recipe.stages.items())
         self.training = np.arange(len(self.split.train))
         self.validation = len(self.training) + np.arange(len(self.split.validation))
-        self.fine = Steps.of(self.data, self.split.train + self.split.validation).held(self.workspace)
+        self.fine = Steps.of(self.data, self.split.train + self.split.validation).held(
+            self.workspace
+        )
         if (progress := self.folder.read_progress()) is not None:
             note(f"Resuming after {progress.seconds / 60:.1f} minutes of training.")
             self.clock.add(progress.seconds)
