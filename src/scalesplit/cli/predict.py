@@ -3,44 +3,83 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from scalesplit.cli.data_options import with_data_options
 from scalesplit.cli.options import Data, Device, Memory, Overwrite, Parent, Run
+from scalesplit.cli.wind_options import with_wind_options
+
+# The wind options that shape a rollout's frames, and not only its statistics.
+_INFLOW_OPTIONS = {"inflow", "reference_height", "north"}
 
 
+@with_wind_options
 @with_data_options
 def predict(
     run: Run,
     data: Data,
     out: Annotated[
-        Path, Option(help=".h5 (The Well), .nc (NetCDF) or .pvd (ParaView).", show_default=False)
+        Path,
+        Option(
+            help=".h5 (The Well), .nc (NetCDF) or .pvd (ParaView); .nc or .csv for --statistics.",
+            show_default=False,
+        ),
     ],
     reading: dict[str, Any],
+    wind: Any,
     start: Annotated[
         int, Option(help="The frame to start from; -1 is the last.", metavar="FRAME")
     ] = -1,
-    steps: Annotated[int, Option(min=1, max=1_000_000, help="Frames to predict.")] = 10,
+    steps: Annotated[
+        int | None,
+        Option(
+            min=1, max=1_000_000, help="Frames to predict.", show_default="10; 200 for --statistics"
+        ),
+    ] = None,
     trajectory: Annotated[int, Option(min=0, help="The trajectory of that frame.")] = 0,
+    buildings: Annotated[
+        Path | None,
+        Option(help="A new mask or height map.", metavar="FILE", rich_help_panel="Wind"),
+    ] = None,
+    statistics: Annotated[
+        bool,
+        Option("--statistics", help="Write wind statistics, not frames.", rich_help_panel="Wind"),
+    ] = False,
+    spin_up: Annotated[
+        int | None,
+        Option(
+            min=0,
+            max=1_000_000,
+            help="Steps before the statistics begin.",
+            show_default="one crossing after a change",
+            rich_help_panel="Wind",
+        ),
+    ] = None,
     parent: Parent = None,
     memory: Memory = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
     """Write a rollout: the starting frame, then the predicted ones."""
+    if not statistics and (spin_up is not None or wind.model_fields_set - _INFLOW_OPTIONS):
+        raise BadParameter("these wind options apply only with --statistics.")
     from scalesplit.evaluation.scoring import open_for
     from scalesplit.surrogate.storage import load
     from scalesplit.workflows.predict import predict_to_file
+    from scalesplit.workflows.predict_wind import predict_wind
 
     model = load(run, parent=parent, device=device)
-    written = predict_to_file(
+    lengths = {"steps": steps, "spin_up": spin_up}
+    written = (predict_wind if statistics else predict_to_file)(
         model,
         open_for(model, data, **reading),
         out,
         start=start,
-        steps=steps,
         trajectory=trajectory,
+        buildings=buildings,
+        wind=wind,
         memory=memory,
         overwrite=overwrite,
+        **{name: count for name, count in lengths.items() if count is not None},
     )
     print(written)

@@ -1,19 +1,21 @@
 """Writing a rollout to a file."""
 
+import math
+import shutil
 from pathlib import Path
 
 import numpy as np
 
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.writers.series import create_series
+from scalesplit.data.writers.inputs import protect_input
+from scalesplit.data.writers.series import check_output, create_series
 from scalesplit.errors import DivergedError, ScaleSplitError
-from scalesplit.files import refuse_existing
-from scalesplit.memory import Budget
-from scalesplit.progress import track
+from scalesplit.evaluation.wind_options import WindOptions
+from scalesplit.evaluation.wind_study import rollout
+from scalesplit.memory import GIB, Budget
 from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.steps import stored_frames, stored_static
-from scalesplit.surrogate.streaming import stream_rollout
 from scalesplit.surrogate.workspace import Workspace
+from scalesplit.workflows.starting_point import Scene
 
 
 def predict_to_file(
@@ -24,44 +26,43 @@ def predict_to_file(
     start: int = -1,
     steps: int = 10,
     trajectory: int = 0,
+    buildings: str | Path | None = None,
+    wind: WindOptions | None = None,
     memory: str | int | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write frame `start` of `data` and the `steps` predicted after it.
 
-    If the rollout diverges, the frames before that are kept and `DivergedError` is raised.
+    `buildings` is a mask or height map to use instead of the data's, and `wind` may hold the
+    inflow. If the rollout diverges, the frames before that are kept and `DivergedError` is raised.
     """
-    out = Path(out)
+    out = Path(out).expanduser()
     if steps < 1:
         raise ScaleSplitError(f"A rollout needs at least one step, not {steps}.")
-    refuse_existing(out, overwrite=overwrite)
-    model.problem.require_same(data, data.name)
-    workspace = Workspace(Budget(memory), model.device, out.parent)
+    protect_inputs(out, data, buildings)
+    check_output(out, overwrite=overwrite)
+    folder = existing_folder(out)
+    _require_disk(data, steps, folder)
+    workspace = Workspace(Budget(memory), model.device, folder)
+    scene = Scene(model, data, trajectory, buildings)
+    first = scene.start(trajectory, start, wind or WindOptions(), workspace)
     regions = workspace.regions(model.grid, len(model.channels))
-    first = stored_frames(data, [(trajectory, start)])
-    for region in regions:
-        if not first.read(0, region).isfinite().all():
-            raise ScaleSplitError(f"Frame {start} of {data.name} holds NaN or infinite values.")
-    static = stored_static(data, [trajectory])
-    static = static and workspace.hold(static)
-    times = data.times(trajectory)[start] + model.interval * np.arange(steps + 1)
-    predictions = stream_rollout(model, first, static, [model.interval] * steps, workspace)
     failure = None
     with create_series(
         out,
         grid=data.grid,
         fields=data.fields,
-        times=[times],
+        times=[first.time + model.interval * np.arange(steps + 1)],
         static_channels=data.static_channels,
         overwrite=overwrite,
     ) as series:
         for region in regions:
-            series.write(first.read(0, region).numpy(), 0, region=region)
-            if static is not None:
-                series.write_static(static.read(0, region).numpy(force=True), region=region)
+            series.write(first.frame.read(0, region).numpy(force=True), 0, region=region)
+            if first.static is not None:
+                series.write_static(first.static.read(0, region).numpy(), region=region)
         written = 1
         try:
-            for frames in track(predictions, "Predicting", steps):
+            for frames in rollout(model, first.frame, first.static, first.held, steps, workspace):
                 for region in regions:
                     series.write(frames.read(0, region).numpy(force=True), written, region=region)
                 written += 1
@@ -71,3 +72,25 @@ def predict_to_file(
     if failure is not None:
         raise failure
     return out
+
+
+def protect_inputs(out: Path, data: Dataset, *others: str | Path | None) -> None:
+    """Refuse an output that would replace the data or another file that is read."""
+    protect_input(data, out)
+    for path in (Path(other).expanduser() for other in others if other is not None):
+        if out.exists() and path.exists() and out.samefile(path):
+            raise ScaleSplitError(f"{out} would replace the input {path}; choose another name.")
+
+
+def existing_folder(out: Path) -> Path:
+    return next(parent for parent in out.absolute().parents if parent.exists())
+
+
+def _require_disk(data: Dataset, steps: int, folder: Path) -> None:
+    channels = (steps + 1) * len(data.channels) + len(data.static_channels)
+    needed, free = 4 * channels * math.prod(data.shape), shutil.disk_usage(folder).free
+    if needed > free:
+        raise ScaleSplitError(
+            f"{steps} steps need {needed / GIB:.1f} GiB, but {folder} has {free / GIB:.1f} GiB "
+            "free; ask for fewer, or for --statistics."
+        )
