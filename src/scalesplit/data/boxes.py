@@ -131,7 +131,7 @@ def _read_piece(piece: Piece, region: Region, fill: float) -> Values:
         stored = stored.transpose(sorted(range(len(kept)), key=kept.__getitem__))
         stored = stored.reshape(-1, *extent(region))
     if any(piece.flipped):
-        stored = np.flip(stored, [axis + 1 for axis in range(3) if piece.flipped[axis]])
+        stored = np.flip(stored, tuple(axis + 1 for axis in range(3) if piece.flipped[axis]))
     values = stored
     if variable.scale != 1 or variable.offset != 0:
         values = stored * np.float64(variable.scale) + variable.offset

@@ -25,7 +25,7 @@ _SUFFIXES = (
 _INDEX_SUFFIXES = ((".pvd",), (".pvti", ".pvtr"))
 # Averages and statistics that PALM and uDALES write beside their frames.
 _COMPANIONS = re.compile(r".*_av_3d\b.*|.*_static(_N\d+)?(\.nc)?|(xy|y|min)?tdump\..*")
-_MAX_DEPTH = 3
+_MAX_DEPTH = 4
 
 
 def natural_key(path: Path) -> list[tuple[str, int]]:
@@ -48,9 +48,10 @@ def find_files(path: Path, select: str | None, without: Path | None = None) -> l
         if not matches:
             cause = "matches no file" if re.search(r"[*?[]", str(path)) else "does not exist"
             raise ScaleSplitError(f"{path} {cause}.")
-        wanted = [match for match in matches if match.is_dir() or _is_data(match)]
-        matches = wanted or matches
-    files = {file for match in matches for file in _expand(match, select, _MAX_DEPTH)}
+        # The folders beside data files hold their pieces, not more runs.
+        wanted = list(filter(_is_data, matches)) or list(filter(_is_raw, matches))
+        matches = wanted or list(filter(Path.is_dir, matches)) or matches
+    files = {file for match in matches for file in _expand(match, select, without)}
     files -= {without}
     if not files:
         chosen = f" that matches --select {select}" if select else ""
@@ -84,12 +85,14 @@ def _is_raw(file: Path) -> bool:
     return file.suffix.lower() in _RAW_SUFFIXES or file.suffix[1:].isdigit()
 
 
-def _expand(path: Path, select: str | None, depth: int) -> list[Path]:
+def _expand(
+    path: Path, select: str | None, without: Path | None, depth: int = _MAX_DEPTH
+) -> list[Path]:
     if not path.is_dir() or is_zarr(path):
         return [path]
     if (path / MICROHH_GRID).is_file() and not (path / "u.nc").exists():
         return [path / MICROHH_GRID]
-    entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+    entries = [entry for entry in path.iterdir() if entry.name[0] != "." and entry != without]
     chosen = [entry for entry in entries if select is None or _selected(entry, select)]
     folders = [entry for entry in entries if entry.is_dir() and not is_zarr(entry)]
     splits = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
@@ -103,7 +106,7 @@ def _expand(path: Path, select: str | None, depth: int) -> list[Path]:
         if raw:
             return raw
     inside = (splits if len(splits) >= 2 else folders) if depth else []
-    return [file for folder in inside for file in _expand(folder, select, depth - 1)]
+    return [file for folder in inside for file in _expand(folder, select, without, depth - 1)]
 
 
 def _selected(entry: Path, select: str) -> bool:

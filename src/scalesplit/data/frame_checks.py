@@ -48,7 +48,7 @@ def find_bad_frames(data: Dataset, trajectory: int, summaries: Sequence[Summary]
         likewise = f"; likewise frame{'s' * (len(others) > 1)} {listed}" if others else ""
         findings.append(Finding(kind, f"Frame {first}{where}{file} {faults[first][1]}{likewise}."))
     times = data.times(trajectory)
-    for index in np.flatnonzero(timing.gaps(times)):
+    for index in np.flatnonzero(timing.gaps(times)).tolist():
         message = (
             f"Frames are missing between frames {index} and {index + 1}{where} (times "
             f"{times[index]:g} and {times[index + 1]:g}); pairs across this gap are left out."

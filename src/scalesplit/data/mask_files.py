@@ -86,6 +86,8 @@ def _from_cell_list(path: Path, shape: tuple[int, ...]) -> Finder:
                 f"1, of the grid of {' × '.join(map(str, shape))}."
             )
         cells.append(cell)
+    if not any(map(str.strip, lines)):
+        raise ScaleSplitError(f"{path} is empty; if there are no solids, add --mask none.")
     return partial(_listed, np.array(cells, dtype=np.int32).reshape(-1, 3))
 
 

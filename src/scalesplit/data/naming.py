@@ -107,8 +107,10 @@ def match_name(name: str, known: Sequence[str]) -> str:
 def _usual_name(field: Field, only_vector: bool) -> str:
     name = plain(field.name)
     if field.rank == 1:
-        anonymous = only_vector and name in _ANONYMOUS
-        return VELOCITY if anonymous else _VECTOR_NAMES.get(name, field.name)
+        ending = re.split(r"[\W_]", field.name.lower())[-1]
+        if only_vector and (name in _ANONYMOUS or _VECTOR_NAMES.get(ending) == VELOCITY):
+            return VELOCITY
+        return _VECTOR_NAMES.get(name, field.name)
     return name if name in _SCALAR_NAMES else field.name
 
 
@@ -139,6 +141,8 @@ def _candidates(key: str, name: str) -> list[tuple[Field, list[str]]]:
                 label = re.sub(rf"(?i)[\W_]*{spelling[0]}[\W_]*$", "", name)
                 label = label if plain(label) == stem else stem
                 candidates.append((Field(label or VELOCITY, 1), [stem + end for end in spelling]))
+            elif re.search(r"[\W_]u$", name.lower()):
+                candidates.append((Field(f"{name}vw", 1), [stem + end for end in spelling]))
         if key.startswith(spelling[0]) and key[1:] in ("velocity", "vel", "wind"):
             candidates.append((Field(VELOCITY, 1), [start + key[1:] for start in spelling]))
     return candidates

@@ -33,12 +33,14 @@ def settle(name: str, groups: Groups, options: ReadOptions) -> tuple[Store, str 
     given = "".join(axis for axis in options.axes or "" if axis in "xyz")
     labelled = all(file.labelled for files in groups for file in files)
     stores = _fitting(name, groups, options, [given] if given or labelled else _ORDERS)
-    order, store = next(stores)
+    first = next(stores)
+    store = first[1]
     unnamed = _unnamed_triples(store)
     if not unnamed and (given or labelled):
         return store, None
-    fitting, trials = {}, []
-    for order, store in itertools.chain([(order, store)], stores):  # noqa: B020
+    fitting: dict[str, Store] = {}
+    trials: list[_Trial] = []
+    for order, store in itertools.chain([first], stores):
         fitting[order] = store
         trials += _trials(store, order, unnamed)
         if any(trial.divergence < NEARLY_FREE / 2 for trial in trials):

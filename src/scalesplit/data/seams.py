@@ -40,10 +40,13 @@ def is_periodic(frames: Sequence[Reader], shape: Shape, axis: int) -> bool | Non
     # Two walls have equal values, but meet in a kink.
     across = [_DEPTH - 2, _DEPTH - 1]
     kinks = bends[across].mean(axis=0) > _JUMP * np.delete(bends, across, 0).max(axis=0) + noise
-    if jumps.any() or kinks.any() or _has_wall(planes):
-        return False
+    # Unrelated planes differ by twice the variance, which rough data reach without a jump.
     varying = variance > noise
-    return True if np.any(beside[varying] < 1.6 * variance[varying]) else None
+    related = varying & (beside < 1.2 * variance)
+    parted = related & (steps[_DEPTH - 1] > 1.7 * variance)
+    if jumps.any() or kinks.any() or parted.any() or _has_wall(planes):
+        return False
+    return True if np.any(varying & (steps[_DEPTH - 1] < 1.4 * variance)) else None
 
 
 def repeats_end(frames: Sequence[Reader], shape: Shape, axis: int) -> bool:
@@ -62,7 +65,7 @@ def repeats_end(frames: Sequence[Reader], shape: Shape, axis: int) -> bool:
 
 def _has_wall(planes: Planes) -> bool:
     """Three channels that are all at rest on an end plane, and move beside it."""
-    still = ~planes.any(axis=2)
+    still = np.abs(planes).max(axis=2) == 0
     ends = (_DEPTH, _DEPTH + 1), (_DEPTH - 1, _DEPTH - 2)
     return any(np.sum(still[end] & ~still[inner]) >= 3 for end, inner in ends)
 

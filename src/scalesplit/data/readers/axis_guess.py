@@ -1,7 +1,9 @@
 """Telling time, channel and trajectory axes from the spatial ones, by an array's shape."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +14,19 @@ from scalesplit.errors import ScaleSplitError
 _MOST_CHANNELS = 9
 _SHORTEST_AXIS = 4
 _SCALAR = re.compile(
-    r"p|pres|pressure|rho|density|theta|temp|temperature|(u|v|b|vel|velocity)[xyz]"
+    r"w|p|pres|pressure|rho|density|theta|temp|temperature|(u|v|b|vel|velocity)[xyz1-3]"
 )
 _WORDS = {"n": "trajectory", "t": "time", "c": "channel"}
+
+
+class Naming(NamedTuple):
+    """What the names of the files in a folder say about one of them."""
+
+    label: str
+    # Whether it is one of a numbered series.
+    is_frame: bool
+    # The labels of the files of the same size, its own included.
+    fellows: Collection[str]
 
 
 def guess_axes(
@@ -24,11 +36,11 @@ def guess_axes(
     options: ReadOptions,
     times: np.ndarray | None,
     is_frame: bool,
-    has_components: bool,
+    fellows: Collection[str],
 ) -> str:
     """The axes of an array. The spatial ones are xyz: their order is settled later.
 
-    `has_components` says that u, v and w are separate arrays, so that u is no vector.
+    `fellows` names the arrays of the same shape: beside a scalar, such as w, u is one too.
     """
     stored = " × ".join(map(str, shape))
     if len(given := options.axes or "") > 3:
@@ -42,7 +54,7 @@ def guess_axes(
         spatial = iter("xyz")
         return "".join(next(spatial) if axis in "xyz" else axis for axis in given)
     extra = len(shape) - 3
-    scalar = has_components or is_geometry(name) or _SCALAR.fullmatch(plain(name))
+    scalar = is_geometry(name) or any(_SCALAR.fullmatch(plain(other)) for other in fellows)
     # Each layout puts the channels before or after the spatial axes; the shorter axis wins.
     before, after = shape[extra - 1], shape[-1]
     count = min(before, after)

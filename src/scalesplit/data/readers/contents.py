@@ -133,6 +133,8 @@ def blaming(path: Path) -> Iterator[None]:
         raise ScaleSplitError(f"{name} {cause}.") from error
     except Exception as error:
         cause = " ".join(str(error).split())[:240] or type(error).__name__
+        if isinstance(error, IndexError):
+            cause = "its header is incomplete."
         raise ScaleSplitError(f"{path} is truncated, corrupt or unreadable: {cause}") from error
 
 

@@ -1,6 +1,6 @@
 """Reading the files of one folder together: their names number the frames and name the arrays."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +9,7 @@ import numpy as np
 
 from scalesplit.data.naming import is_geometry, is_vector_name, plain
 from scalesplit.data.options import ReadOptions
+from scalesplit.data.readers.axis_guess import Naming
 from scalesplit.data.readers.contents import Contents, NoVolumeError, Variable
 from scalesplit.data.readers.formats import GENERAL, describe
 from scalesplit.data.readers.numbering import Numbered, number_names
@@ -22,17 +23,24 @@ def describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Content
     numbered = number_names(map(_stem, files))
     names = {file: numbered[_stem(file)] for file in files}
     families = Counter(label for label, _ in names.values())
+    sizes = {file: file.stat().st_size if file.exists() else 0 for file in files}
+    fellows: dict[int, set[str]] = defaultdict(set)
+    for file in files:
+        fellows[sizes[file]].add(names[file].label)
     found: dict[Path, list[Contents]] = {}
     flat: dict[Path, NoVolumeError] = {}
     for file in track(files, "Opening files", len(files)) if len(files) > 200 else files:
+        label = names[file].label
         try:
-            found[file] = describe(file, options, is_frame=families[names[file].label] > 1)
+            found[file] = describe(
+                file, options, Naming(label, families[label] > 1, fellows[sizes[file]])
+            )
         except NoVolumeError as error:
             flat[file] = error
     labels = {names[file].label for file in found}
-    for file, error in flat.items():
+    for file, refusal in flat.items():
         if not found or names[file].label in labels:
-            raise error
+            raise refusal
     kept = _one_series(found, names)
     contents = []
     for file in kept:

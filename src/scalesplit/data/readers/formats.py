@@ -21,6 +21,7 @@ from scalesplit.data.readers import (
     vtk_files,
     well,
 )
+from scalesplit.data.readers.axis_guess import Naming
 from scalesplit.data.readers.contents import Contents, blaming, require_sane
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
@@ -30,10 +31,9 @@ _HDF5_LAYOUTS = (well, fluidsim, dedalus, jhtdb, pdebench, pbdl)
 GENERAL = ("HDF5", "NetCDF", "Zarr", "NumPy")
 
 
-def describe(path: Path, options: ReadOptions, *, is_frame: bool = False) -> list[Contents]:
-    """`is_frame` says that the file is one of a numbered series."""
+def describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents]:
     with blaming(path):
-        contents = _describe(path, options, is_frame)
+        contents = _describe(path, options, naming)
     for part in contents:
         require_sane(part)
     return contents
@@ -46,7 +46,7 @@ def stored_arrays(path: Path) -> list[Stored]:
     return container[1]
 
 
-def _describe(path: Path, options: ReadOptions, is_frame: bool) -> list[Contents]:
+def _describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents]:
     head = _head(path)
     if path.name == MICROHH_GRID:
         return [raw.describe_microhh(path)]
@@ -60,7 +60,7 @@ def _describe(path: Path, options: ReadOptions, is_frame: bool) -> list[Contents
         kind, arrays, attributes = container
         if labelled.is_labelled(arrays):
             return [labelled.describe(path, kind, arrays, attributes)]
-        return unlabelled.describe(path, kind, arrays, options, is_frame=is_frame)
+        return unlabelled.describe(path, kind, arrays, options, naming)
     if vtk_files.recognise(head):
         return vtk_files.describe(path)
     if has_data_suffix(path):

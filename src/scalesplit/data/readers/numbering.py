@@ -9,7 +9,8 @@ from typing import NamedTuple
 _NUMBER = re.compile(
     r"(?<![a-z])(?:u|v|b|vel|velocity)[0-3](?![\d.])|(\d+(?:\.\d+)?(?:e[-+]\d+)?)", re.IGNORECASE
 )
-_COUNTER = re.compile(r"[\W_]+(t|n|id|it|iter|step|time|frame|snap|snapshot)$", re.IGNORECASE)
+# A number, shown as NUL, with the word that says what it counts: t80, Re100, step_7.
+_COUNTER = re.compile(r"(?<![a-z])((step|time|frame|iter|it)[-_ =]|[a-z]*)\0", re.IGNORECASE)
 
 
 class Numbered(NamedTuple):
@@ -28,10 +29,14 @@ def number_names(names: Iterable[str]) -> dict[str, Numbered]:
     for pattern, members in families.items():
         counts = [len(set(column)) for column in zip(*members.values(), strict=True)]
         column = max(range(len(counts)), key=lambda index: (counts[index], index), default=None)
-        parts = [part.strip("_-. /") for part in pattern.split("\0")]
-        # Every part but the last stands before a number.
-        parts[:-1] = [_COUNTER.sub("", part) for part in parts[:-1]]
-        label = "_".join(filter(None, parts))
+        label = _label(pattern)
         for name, numbers in members.items():
             found[name] = Numbered(label, None if column is None else numbers[column])
     return found
+
+
+def _label(pattern: str) -> str:
+    """The name without its numbers. Of a path, the last part that has words is kept whole."""
+    *groups, last = [part for part in pattern.split("/") if part.strip("\0_-. ")] or [""]
+    words = re.findall(r"[^\0_. ]+", _COUNTER.sub("_", last)) or re.findall(r"[^\0_. ]+", last)
+    return "/".join([*groups, "_".join(words).strip("-")]).replace("\0", "")

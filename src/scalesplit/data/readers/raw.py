@@ -56,9 +56,8 @@ def _require_numbers(array: RawArray) -> None:
     """The wrong type or byte order scatters values over the whole range of exponents."""
     count = min(math.prod(array.shape), 4096)
     sample = np.fromfile(array.path, array.dtype, count, offset=array.offset)
-    with np.errstate(invalid="ignore"):
-        huge = sample[np.isfinite(sample) & (np.abs(sample, dtype=np.float64) > 1e34)]
-    if len(np.unique(huge)) > max(count / 200, 2):
+    sizes = np.abs(np.unique(sample[np.isfinite(sample) & (sample != 0)]), dtype=np.float64)
+    if np.sum(sizes > 1e34) > max(count / 200, 2) or 0 < sizes.max(initial=0) < 1e-37:
         raise ScaleSplitError(
             f"{array.path} does not read as numbers of type {array.dtype}; check --dtype "
             "(big-endian is '>f4' or '>f8')."

@@ -10,19 +10,16 @@ import numpy as np
 
 from scalesplit.data.naming import plain
 from scalesplit.data.options import ReadOptions
-from scalesplit.data.readers.axis_guess import guess_axes, in_words
+from scalesplit.data.readers.axis_guess import Naming, guess_axes, in_words
 from scalesplit.data.readers.contents import Contents, Coordinates, NoVolumeError, Variable
 from scalesplit.data.readers.numbering import Numbered, number_names
 from scalesplit.data.readers.stored import Stored
 
 
 def describe(
-    path: Path, kind: str, arrays: Sequence[Stored], options: ReadOptions, *, is_frame: bool
+    path: Path, kind: str, arrays: Sequence[Stored], options: ReadOptions, naming: Naming
 ) -> list[Contents]:
-    """Numbered groups are frames, or trajectories if they hold several frames each.
-
-    `is_frame` says that the file is one of a numbered series.
-    """
+    """Numbered groups are frames, or trajectories if they hold several frames each."""
     numeric = [array for array in arrays if not array.is_text]
     clocks = {
         array.name.rpartition("/")[0]: array
@@ -37,14 +34,16 @@ def describe(
         raise NoVolumeError(f"{path} holds no 3D array of numbers; 2D data are not read.")
     names = _names(volumes)
     numbers = sorted({number for _, number in names.values() if number is not None})
-    components = {plain(name) for name, _ in names.values()} >= set("uvw")
+    fellows: dict[tuple[int, ...], set[str]] = defaultdict(set)
+    for array in volumes:
+        fellows[array.shape].update([names[array.name].label] if array.name else naming.fellows)
     runs: dict[float, list[Variable]] = defaultdict(list)
     shared, notes = [], set()
     for array in volumes:
         name, number = names[array.name]
         times = _times(array, clocks, number, numbers)
-        framed = is_frame or number is not None
-        axes = guess_axes(path, name, array.shape, options, times, framed, components)
+        framed, label = naming.is_frame or number is not None, name or naming.label
+        axes = guess_axes(path, label, array.shape, options, times, framed, fellows[array.shape])
         if len(axes) > 3 and len(options.axes or "") <= 3:
             notes.add(f"Arrays of {len(axes)} axes are read as {in_words(axes)} (--axes sets it).")
         variable = Variable(name, array.array, axes, times, **array.decoding)

@@ -144,7 +144,7 @@ def _scan(scanner: _Scanner, path: Path) -> Contents:
         elif arrays is not None and (key == "SCALARS" or key in _COMPONENTS):
             if key == "SCALARS":
                 scanner.skip_table_name()
-            width = _COMPONENTS.get(key) or int((*words, 1)[3])
+            width = _COMPONENTS.get(key) or int((*words, "1")[3])
             arrays[unquote(words[1])] = scanner.array((*shape, width), words[2])
         else:
             raise ValueError(f"it has {words[0][:30]!r} where a keyword should be.")
