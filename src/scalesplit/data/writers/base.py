@@ -16,7 +16,7 @@ from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, extent, whole
 
 FORMAT_VERSION = 1
-# Patch reads slow down below this side (index look-ups) and waste disk reads above it.
+# Smaller chunks slow patch reads with index look-ups; larger ones waste disk reads.
 CHUNK_SIDE = 16
 
 Parameters = Mapping[str, float | str]
