@@ -90,13 +90,22 @@ class Magnetohydrodynamics:
         )
         return torch.cat(rates).sub_(self.damping * state)
 
+    def fastest_speed(self, state: Spectrum) -> float:
+        """The largest speed of a fast wave with the flow behind it, averaged over 3³ cells.
+
+        The shortest wave spans that many, so it does not feel the peak in one rarefied cell.
+        """
+        density, field, velocity = self.on_grid(state)
+        speed = (1 + dot(field, field) / density).sqrt() + dot(velocity, velocity).sqrt()
+        for axis in SPACE:
+            speed = (speed.roll(-1, axis) + speed + speed.roll(1, axis)) / 3
+        return float(speed.max())
+
     def advance(self, state: Spectrum, force: Spectrum, duration: float) -> Spectrum:
         """The state after `duration`, in steps as long as the fastest wave allows."""
         rate = functools.partial(self.rate, force=force)
         while duration > 0:
-            density, field, velocity = self.on_grid(state)
-            fast_speed = (1 + dot(field, field) / density).sqrt()
-            speed = float((fast_speed + dot(velocity, velocity).sqrt()).max())
+            speed = self.fastest_speed(state)
             if not speed < DIVERGED_SPEED:
                 raise ScaleSplitError("The mhd solver diverged; try another --seed.")
             needed = self.modes.stable_steps(duration, speed)
