@@ -18,6 +18,8 @@ def demo(
     """Simulate a small turbulent flow, learn it, and show the result."""
     from scalesplit.workflows.demo import run_demo
 
-    scores, picture = run_demo(out, device=device)
-    print_scores(scores)
-    print(f"Truth, prediction and error: {picture}")
+    result = run_demo(out, device=device)
+    print_scores(result.scores)
+    print("", *result.summary, "", sep="\n")
+    print(f"Truth, prediction and error: {result.picture}")
+    print(f"Report: {result.page}")

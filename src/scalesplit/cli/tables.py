@@ -18,7 +18,8 @@ COLUMNS = {
 def print_scores(scores: dict[str, Any]) -> None:
     table = Table("NMSE", *COLUMNS.values(), box=box.SIMPLE_HEAD)
     rows = [(name, entry, "nmse") for name, entry in scores["channels"].items()]
-    for name, entry, measure in [*rows, ("mean", scores, "nmse"), ("mean NRMSE", scores, "nrmse")]:
+    rows += [(f"mean {name.upper()}", scores, name) for name in ("nmse", "nrmse", "vrmse")]
+    for name, entry, measure in rows:
         values = [entry[f"{column}_{measure}"] for column in COLUMNS]
         table.add_row(Text(name), *("–" if value is None else f"{value:.3g}" for value in values))
     Console(highlight=False).print(table)

@@ -1,25 +1,86 @@
-"""The errors of appendix C.3, summed block by block over fluid cells."""
+"""The errors of appendix C.3 and of The Well, summed block by block over fluid cells."""
+
+from collections.abc import Mapping
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from scalesplit.surrogate.frames import Values
+from scalesplit.grid.regions import Region
+from scalesplit.surrogate.frames import Frames, Values
+from scalesplit.surrogate.workspace import Workspace
+
+PerChannel = Float[Tensor, " channel"]
+
+# The Well adds this to the variance, in the data's own units.
+WELL_EPSILON = 1e-7
+# A variance below this share of the mean square is the rounding of a constant.
+ROUNDING = 1e-12
 
 
 class ErrorSums:
     """Accumulates one predicted field against its truth, in float64."""
 
     def __init__(self, channels: int) -> None:
-        self.error = torch.zeros(channels, dtype=torch.float64)
-        self.truth = torch.zeros(channels, dtype=torch.float64)
+        self.cells = 0
+        # Sums of squares, then plain sums, of the error, the truth and the prediction.
+        self.squares = torch.zeros(3, channels, dtype=torch.float64)
+        self.totals = torch.zeros(3, channels, dtype=torch.float64)
+        self.error, self.truth, _ = self.squares
 
     def add(self, prediction: Values, truth: Values, fluid: Tensor | None = None) -> None:
-        for total, values in ((self.error, prediction - truth), (self.truth, truth)):
+        self.cells += truth[0].numel() if fluid is None else int(fluid.sum())
+        for row, values in enumerate((prediction - truth, truth, prediction)):
             values = values if fluid is None else torch.where(fluid, values, 0)
-            total += torch.linalg.vector_norm(values, dim=(1, 2, 3), dtype=torch.float64).cpu() ** 2
+            values = values.flatten(1).to(torch.float64, copy=True)
+            self.totals[row] += values.sum(1).cpu()
+            self.squares[row] += values.square_().sum(1).cpu()
+
+    def relative(self, squares: PerChannel) -> PerChannel:
+        """NaN for a channel whose truth is all zero: it has no relative error."""
+        return torch.where(self.truth > 0, squares / self.truth, torch.nan)
 
     @property
-    def nmse(self) -> Float[Tensor, " channel"]:
-        """NaN for a channel whose truth is all zero: it has no relative error."""
-        return torch.where(self.truth > 0, self.error / self.truth, torch.nan)
+    def nmse(self) -> PerChannel:
+        return self.relative(self.error)
+
+    @property
+    def nrmse(self) -> PerChannel:
+        return self.nmse.sqrt()
+
+    @property
+    def variances(self) -> Float[Tensor, "error_truth_prediction channel"]:
+        variances = self.squares / self.cells - (self.totals / self.cells) ** 2
+        return torch.where(variances > ROUNDING * self.squares / self.cells, variances, 0)
+
+    @property
+    def vrmse(self) -> PerChannel:
+        """The Well's variance-scaled RMSE, with its unbiased variance and its epsilon."""
+        variance = self.variances[1] * self.cells / max(self.cells - 1, 1)
+        return (self.error / self.cells / (variance + WELL_EPSILON)).sqrt()
+
+    @property
+    def correlation(self) -> PerChannel:
+        """Pearson's coefficient: NaN for a constant truth, and 0 for a constant prediction."""
+        error, truth, prediction = self.variances
+        coefficient = (truth + prediction - error) / (2 * (truth * prediction).sqrt())
+        coefficient = torch.where(prediction > 0, coefficient.clamp(-1, 1), 0)
+        return torch.where(truth > 0, coefficient, torch.nan)
+
+
+def fluid_cells(solids: Frames | None, region: Region, device: torch.device) -> Tensor | None:
+    """Where the first channel of `solids` marks no solid; None without solids."""
+    return solids and solids.read(0, region)[0].to(device) < 0.5
+
+
+def compare(
+    candidates: Mapping[str, Frames], truth: Frames, solids: Frames | None, workspace: Workspace
+) -> dict[str, ErrorSums]:
+    """Score several fields against one truth, which is read once."""
+    sums = {name: ErrorSums(truth.channels) for name in candidates}
+    for region in workspace.regions(truth.grid, truth.channels):
+        target = truth.read(0, region).to(workspace.device)
+        fluid = fluid_cells(solids, region, workspace.device)
+        for name, frames in candidates.items():
+            sums[name].add(frames.read(0, region).to(workspace.device), target, fluid)
+    return sums

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,13 +13,11 @@ from torch import Tensor
 from scalesplit.data import splits
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.data.opening import open_dataset
-from scalesplit.errors import DivergedError, ScaleSplitError
-from scalesplit.evaluation.errors import ErrorSums
+from scalesplit.errors import ScaleSplitError
+from scalesplit.evaluation.following import MEASURES, PERSISTENCE, SURROGATE, follow
 from scalesplit.memory import Budget
 from scalesplit.progress import note, track
 from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.steps import stored_frames, stored_static
-from scalesplit.surrogate.streaming import stream_rollout
 from scalesplit.surrogate.workspace import Workspace
 
 Role = Literal["test", "validation"]
@@ -107,7 +105,9 @@ def unseen_pairs(model: Surrogate, data: Dataset, split: Role = "test") -> list[
     return pairs
 
 
-def rollout_segments(pairs: Sequence[Pair], steps: int, frames: int | None = None) -> list[list[Pair]]:
+def rollout_segments(
+    pairs: Sequence[Pair], steps: int, frames: int | None = None
+) -> list[list[Pair]]:
     """Chains of `steps` pairs, or of as many as there are, that share no frame.
 
     With `frames`, a chain starts at most every so many frames.
@@ -131,35 +131,15 @@ def rollout_segments(pairs: Sequence[Pair], steps: int, frames: int | None = Non
 
 def _score(
     model: Surrogate, data: Dataset, segment: Sequence[Pair], workspace: Workspace
-) -> Float[Tensor, "step model_and_persistence channel"]:
-    trajectory, channels, device = segment[0].trajectory, len(model.channels), model.device
-    start = workspace.hold(stored_frames(data, [(trajectory, segment[0].start)]))
-    static = stored_static(data, [trajectory])
-    static = static and workspace.hold(static)
-    predictions = stream_rollout(model, start, static, [p.interval for p in segment], workspace)
-    table = torch.full((len(segment), 2, channels), torch.inf, dtype=torch.float64)
-    for step, pair in enumerate(segment):
-        candidates = {1: start}
-        with contextlib.suppress(DivergedError, StopIteration):
-            candidates[0] = next(predictions)
-        sums = {row: ErrorSums(channels) for row in candidates}
-        for region in workspace.regions(model.grid, channels):
-            truth = torch.from_numpy(data.read(pair.end, region, trajectory)).to(device)
-            fluid = None
-            if static is not None and model.problem.has_solids:
-                fluid = static.read(0, region)[0].to(device) < 0.5
-            for row, frames in candidates.items():
-                sums[row].add(frames.read(0, region).to(device), truth, fluid)
-        for row, total in sums.items():
-            table[step, row] = total.nmse
-    return table
+) -> Float[Tensor, "step measure model_and_persistence channel"]:
+    moments = follow(model, data, segment, workspace)
+    return torch.stack([moment.scores((SURROGATE, PERSISTENCE)) for moment in moments])
 
 
 def _summary(one_step: Tensor, rollout: Tensor) -> dict[str, Any]:
     summary: dict[str, Any] = {}
-    measures: dict[str, Callable[[Tensor], Tensor]] = {"nmse": torch.clone, "nrmse": torch.sqrt}
-    for name, measure in measures.items():
-        single, by_step = (measure(table).nanmean(-1).nanmean(0) for table in (one_step, rollout))
+    singles, steps = (table.nanmean(-1).nanmean(0) for table in (one_step, rollout))
+    for name, single, by_step in zip(MEASURES, singles, steps.unbind(1), strict=True):
         summary |= {
             f"one_step_{name}": _number(single[0]),
             f"persistence_{name}": _number(single[1]),

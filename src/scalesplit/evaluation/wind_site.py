@@ -116,6 +116,8 @@ def vertical_axis(data: Dataset, solids: Mask) -> int:
         - solids.read(side(data.shape, axis, -1)).mean()
         for axis in range(3)
     ]
-    if "vertical" in options.model_fields_set or max(footing) <= 0:
-        return AXES.index(options.vertical)
+    stated = AXES.index(options.vertical)
+    # Buildings that the domain's edge cuts through stand on a side too, so the lead must be clear.
+    if "vertical" in options.model_fields_set or max(footing) <= 4 * max(footing[stated], 0):
+        return stated
     return int(np.argmax(footing))

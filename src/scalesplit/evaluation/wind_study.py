@@ -68,6 +68,7 @@ def study_wind(
             "Only --inflow start can be compared with the simulation; `predict` takes other values."
         )
     model.problem.require_same(data, data.name)
+    require_lengths(data, options)
     rose = None if options.rose is None else read_wind_rose(options.rose)
     pairs: list[Pair] = []
     # Frames that training saw are studied too, and marked as such.
@@ -97,6 +98,14 @@ def study_wind(
         held_out = trajectory in starts
         cases.append(Case(trajectory, start, held_out, inflow, simulated, predicted, failure))
     return Study(survey, cases, climate, steps, has_seen(model, site))
+
+
+def require_lengths(data: Dataset, options: WindOptions) -> None:
+    if not data.geometry.has_spacing and "height" not in options.model_fields_set:
+        raise ScaleSplitError(
+            f"{data.name} has no cell size, so pedestrian height is unknown; train with --spacing "
+            "in metres, or give --height in cells."
+        )
 
 
 def has_seen(model: Surrogate, site: Site) -> bool:

@@ -13,7 +13,9 @@ from typing import NamedTuple
 from scalesplit.errors import ScaleSplitError
 
 LARGEST_FILE = 2**20
-_UNIT = re.compile(r"\s*(%|m/s|deg\w*|[^\x00-\x7f])$")
+_UNIT = re.compile(r"\s*(%|m/s|deg\w*|[^\x00-\x7f\d])$")
+_ONLY_UNIT = re.compile(r"[\[(]?(|-|%|°|deg\w*|m/s|km/h|kn\w*|kts?|mph|h|hours)[\])]?")
+_GROUPING_SPACE = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
 _MAY_BE_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -44,7 +46,7 @@ class Table:
         cell = row.cells[column]
         if blank is not None and cell in ("", "-"):
             return blank
-        text = _UNIT.sub("", cell)
+        text = _GROUPING_SPACE.sub("", _UNIT.sub("", cell))
         if (found := _MAY_BE_GROUPED.fullmatch(text)) and found[1] not in self._decimal_marks:
             raise self.fault(
                 row, f"'{cell}' is ambiguous; save the numbers without thousands separators"
@@ -100,7 +102,12 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table 
         table = Table(path, delimiter, title, header, [])
         width = max(index for index, cell in enumerate(header.cells) if cell) + 1
         for row in rows[place + 1 :]:
-            if row.cells[0].startswith("#") or row.cells == header.cells:
+            if row.cells[0].startswith(("#", "```")) or row.cells == header.cells:
+                continue
+            if not table.rows and all(map(_ONLY_UNIT.fullmatch, row.cells)):
+                # A row of units belongs to the headings above it.
+                for index, unit in enumerate(row.cells[:width]):
+                    header.cells[index] = f"{header.cells[index]} {unit}".strip()
                 continue
             if any(row.cells[width:]):
                 raise table.fault(row, "more cells than headings; is a comma a decimal mark?")

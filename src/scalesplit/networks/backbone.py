@@ -53,7 +53,7 @@ def pointwise(
     dtype = values.dtype
     late_bias = torch.compiler.is_compiling() and bias is not None
     weight, early_bias = weight.to(dtype), None if bias is None or late_bias else bias.to(dtype)
-    if values.is_cpu and dtype == torch.float32:
+    if values.is_cpu and dtype == torch.float32 and min(weight.shape) >= 16:
         # As a convolution this goes to oneDNN, which on AMD processors is twice as fast as MKL.
         # Dilation means nothing to a 1 x 1 kernel, but makes torch choose oneDNN on one thread too.
         image = values.reshape(1, len(values), -1, values.shape[-1]).permute(0, 3, 1, 2)

@@ -114,4 +114,4 @@ class FourierNetwork(Backbone):
 
     @fusable
     def _leave(self, hidden: Tensor) -> Tensor:
-        return self.project(gelu(self.widen(hidden)))
+        return self.project(gelu(self.widen(hidden.to(self.dtype)).float()))

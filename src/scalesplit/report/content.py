@@ -3,8 +3,10 @@
 Names of tables, curves and figures are unique within a report, and are the stems of exported files.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -44,3 +46,16 @@ class Section:
     left_out: str | None = None
     # Sentences that belong in the summary at the top of the page.
     findings: list[str] = field(default_factory=list)
+
+
+def number(value: Cell) -> str:
+    """A cell as the page shows it: three digits, and a dash where undefined."""
+    if isinstance(value, str | Integral):
+        return str(value)
+    if value is None or not math.isfinite(value):
+        return "–"
+    return f"{value:.0f}" if 100 <= abs(value) < 1e5 else f"{value:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -66,3 +66,8 @@ def plot(axes: Axes, curve: Curve, title: str = "", *, log: str = "", legend: bo
     axes.spines[["top", "right"]].set_visible(False)
     if legend:
         axes.legend(handles, map(literal, curve.lines), fontsize="small", frameon=False)
+
+
+def padded(values: np.ndarray, length: int) -> np.ndarray:
+    """Lengthened with NaN along the first axis, for a line that ends before its axis does."""
+    return np.concatenate([values, np.full((length - len(values), *values.shape[1:]), np.nan)])

@@ -28,8 +28,6 @@ def wind_sections(
     if not (asked or model.problem.has_solids):
         return []
     try:
-        if not data.geometry.has_spacing and not asked:
-            raise ScaleSplitError("Heights need a cell size in metres; train with --spacing.")
         study = study_wind(model, data, workspace, options or WindOptions())
     except ScaleSplitError as error:
         if asked:
@@ -130,11 +128,11 @@ def _comfort(study: Study) -> Section:
     }
     classes = {source: climate.classes(maps, options) for source, maps in speeds.items()}
     names, error = options.class_names, classes[SURROGATE] - classes[SIMULATION]
-    shares = [
+    shares: list[list[Cell]] = [
         [name, *(100 * survey.mean(found == index) for found in classes.values())]
         for index, name in enumerate(names)
     ]
-    winds = [
+    winds: list[list[Cell]] = [
         [
             case.trajectory,
             _wind(case),

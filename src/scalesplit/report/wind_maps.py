@@ -57,7 +57,7 @@ def class_maps(survey: Survey, maps: Mapping[str, Map], names: Sequence[str], ti
 def _figure(survey: Survey, rows: int, panel_width: float, title: str) -> Figure:
     across, along = (np.ptp(survey.site.grid.coordinates[axis]) for axis in survey.site.horizontal)
     height = rows * (panel_width * np.clip(along / across, 0.6, 1.5) + 0.1) + 1.0
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    figure = Figure(figsize=(WIDTH, height), layout="compressed")
     figure.suptitle(title, fontsize="medium")
     return figure
 

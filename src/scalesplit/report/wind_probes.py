@@ -8,20 +8,25 @@ from matplotlib.figure import Figure
 from scalesplit.evaluation.wind_statistics import WindStatistics
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Curve, Section, Table
-from scalesplit.report.plotting import SURROGATE, panels, plot
+from scalesplit.report.plotting import SIMULATION, SURROGATE, panels, plot
 
 # Every probe is exported, but only the first panels are drawn.
 MOST_PANELS = 8
 
 
 def probe_section(sources: Mapping[str, WindStatistics]) -> Section:
-    survey, times = sources[SURROGATE].survey, np.array(sources[SURROGATE].times)
+    survey, ahead = sources[SURROGATE].survey, sources[SURROGATE].times
+    # Times that differ by less than this are one.
+    slack = (ahead[1] - ahead[0]) / 10
+    times = np.array(
+        [time for time in sources[SIMULATION].times if time < ahead[0] - slack] + ahead
+    )
     heights = survey.site.levels - survey.ground
     lines = {source: found.profile for source, found in sources.items()}
     profiles = {"all air": Curve("height (m)", heights, "mean speed (m/s)", lines)}
     series = {}
     columns = {source: found.probe_profiles[0] for source, found in sources.items()}
-    records = {source: _at_times(found, times) for source, found in sources.items()}
+    records = {source: _at_times(found, times, slack) for source, found in sources.items()}
     for index in range(len(survey.probes)):
         lines = {source: values[index] for source, values in columns.items()}
         profiles[f"probe {index + 1}"] = Curve("height (m)", heights, "mean speed (m/s)", lines)
@@ -30,10 +35,7 @@ def probe_section(sources: Mapping[str, WindStatistics]) -> Section:
     rows = [[number, *probe.position] for number, probe in enumerate(survey.probes, start=1)]
     return Section(
         "Wind profiles and probes",
-        notes=[
-            "The first wind map numbers the probes; --probe sets them. The simulation's series "
-            "ends with its last frame."
-        ],
+        notes=["The first wind map numbers the probes; --probe sets them."],
         tables={"wind_probes": Table("Probes", ["probe", *(f"{axis} (m)" for axis in AXES)], rows)},
         curves={
             f"wind_{kind}_{name.replace(' ', '_')}": curve
@@ -47,9 +49,9 @@ def probe_section(sources: Mapping[str, WindStatistics]) -> Section:
     )
 
 
-def _at_times(statistics: WindStatistics, times: np.ndarray) -> np.ndarray:
-    """Each probe's series as far as the record reaches, give or take a tenth of a step."""
-    reached = times <= statistics.times[-1] + (times[1] - times[0]) / 10
+def _at_times(statistics: WindStatistics, times: np.ndarray, slack: float) -> np.ndarray:
+    """Each probe's series as far as the record reaches."""
+    reached = (statistics.times[0] - slack <= times) & (times <= statistics.times[-1] + slack)
     values = [np.interp(times, statistics.times, line) for line in statistics.probe_series.T]
     return np.where(reached, values, np.nan)
 

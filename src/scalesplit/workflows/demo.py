@@ -1,47 +1,43 @@
-"""From nothing to a trained and scored surrogate of a small flow."""
+"""From nothing to a trained surrogate of a small flow, and its report."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.scoring import evaluate, unseen_pairs
-from scalesplit.files import staged
-from scalesplit.report.plotting import DIVERGING, panels
+from scalesplit.evaluation.scoring import evaluate
+from scalesplit.report.document import png, write
 from scalesplit.training.trainer import train
+from scalesplit.workflows.report import build_report
 from scalesplit.workflows.simulate import simulate
 
+# The last tenth of the frames is the test set, which sets the length of the scored rollout.
 SIZE, FRAMES, MINUTES = 32, 40, 1.25
+# Marks a folder as a demo's own.
 MARKER = ".scalesplit-demo"
 
 
-def run_demo(
-    out: str | Path, *, device: str | torch.device = "auto"
-) -> tuple[dict[str, Any], Path]:
-    """Simulate, train and score in the folder `out`; what an earlier demo finished is reused."""
+class Demo(NamedTuple):
+    scores: dict[str, Any]
+    summary: list[str]
+    picture: Path
+    page: Path
+
+
+def run_demo(out: str | Path, *, device: str | torch.device = "auto") -> Demo:
+    """Work in the folder `out`. An earlier demo's data and training there are reused or resumed."""
     out = Path(out).expanduser()
     if out.exists() and not (out / MARKER).exists() and (out.is_file() or any(out.iterdir())):
         raise ScaleSplitError(f"{out} exists and is not a demo's folder; choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     (out / MARKER).touch()
-    flow, picture = out / "isotropic.h5", out / "slices.png"
+    flow, run, picture = out / "isotropic.h5", out / "run", out / "slices.png"
     if not flow.exists():
         simulate("isotropic", flow, size=SIZE, frames=FRAMES, device=device)
     data = open_dataset(flow)
-    model = train(data, out / "run", minutes=MINUTES, device=device)
-    pair = unseen_pairs(model, data)[0]
-    plane = (data.channels.index("velocity_x"), ..., SIZE // 2)
-    truth, prediction = data.frame(pair.end)[plane], model.predict(data.frame(pair.start))[plane]
-    figure, axes = panels(3)
-    limit = np.abs(truth).max()
-    images = {"truth": truth, "prediction": prediction, "error": prediction - truth}
-    for panel, (title, values) in zip(axes, images.items(), strict=True):
-        image = panel.imshow(values.T, origin="lower", cmap=DIVERGING, vmin=-limit, vmax=limit)
-        panel.set_title(title)
-    figure.colorbar(image, ax=axes, label="velocity_x")
-    with staged(picture) as partial:
-        figure.savefig(partial, format="png")
-    return evaluate(model, data), picture
+    scores = evaluate(train(data, run, minutes=MINUTES, device=device), data)
+    report = build_report(run, data, device=device)
+    write(picture, png(report.figures["slices"]))
+    return Demo(scores, report.summary, picture, report.save(out / "report.html", overwrite=True))

@@ -15,7 +15,7 @@ from scalesplit.evaluation.wind_inflow import measure_inflow
 from scalesplit.evaluation.wind_options import WindOptions
 from scalesplit.evaluation.wind_rose import read_wind_rose
 from scalesplit.evaluation.wind_statistics import WindStatistics
-from scalesplit.evaluation.wind_study import distinct_winds, gather, rollout
+from scalesplit.evaluation.wind_study import distinct_winds, gather, require_lengths, rollout
 from scalesplit.evaluation.wind_survey import Survey
 from scalesplit.files import refuse_existing, staged
 from scalesplit.grid.grid import AXES
@@ -59,8 +59,7 @@ def predict_wind(
         raise ScaleSplitError(f"Statistics go to a .nc (NetCDF) or .csv file, not to {out}.")
     protect_inputs(out, data, buildings, wind.rose)
     refuse_existing(out, overwrite=overwrite)
-    if not data.geometry.has_spacing:
-        raise ScaleSplitError(f"Heights need a cell size in metres; give {data.name} a --spacing.")
+    require_lengths(data, wind)
     rose = None if wind.rose is None else read_wind_rose(wind.rose)
     workspace = Workspace(Budget(memory), model.device, existing_folder(out))
     scene = Scene(model, data, trajectory, buildings)

@@ -1,0 +1,68 @@
+"""The `report` command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from scalesplit.cli.data_options import with_data_options
+from scalesplit.cli.options import Device, Json, Memory, OptionalData, Overwrite, Parent, Run
+from scalesplit.cli.wind_options import with_wind_options
+from scalesplit.files import refuse_existing
+from scalesplit.progress import note
+
+
+@with_data_options
+@with_wind_options
+def report(
+    run: Run,
+    reading: dict[str, Any],
+    wind: Any,
+    data: OptionalData = None,
+    out: Annotated[
+        Path | None,
+        Option(help="The page to write.", metavar="FILE.html", show_default="RUN/report.html"),
+    ] = None,
+    export: Annotated[
+        Path | None, Option(help="Also write JSON, CSV files and figures here.", metavar="DIR")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(min=1, help="Length of the scored rollouts.", show_default="15")
+    ] = None,
+    long_steps: Annotated[int, Option(min=1, help="Length of the stability check.")] = 45,
+    rollouts: Annotated[int, Option(min=1, help="The most rollouts to score.")] = 2,
+    pairs: Annotated[int, Option(min=1, help="The most further pairs to score for one step.")] = 16,
+    parent: Parent = None,
+    memory: Memory = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Write one page that shows whether to trust a run: errors, pictures and physics."""
+    page = (out or run / "report.html").expanduser()
+    refuse_existing(page, overwrite=overwrite)
+
+    from scalesplit.report.document import refuse_filled
+    from scalesplit.workflows.report import build_report
+
+    if export is not None:
+        refuse_filled(export.expanduser(), overwrite=overwrite)
+    result = build_report(
+        run,
+        data,
+        steps=steps,
+        long_steps=long_steps,
+        rollouts=rollouts,
+        pairs=pairs,
+        wind=wind,
+        parent=parent,
+        memory=memory,
+        device=device,
+        scratch=next(folder for folder in page.absolute().parents if folder.exists()),
+        reading=reading,
+    )
+    result.save(page, overwrite=overwrite)
+    if export is not None:
+        result.export(export, overwrite=overwrite)
+    print(result.to_json() if as_json else "\n".join(result.summary))
+    note(f"Report: {page}")

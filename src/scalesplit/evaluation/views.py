@@ -1,0 +1,93 @@
+"""The small parts of a rollout that pictures show: three planes at some steps, and one box."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from scalesplit.evaluation.following import SURROGATE, Moment
+from scalesplit.grid.grid import Grid
+from scalesplit.grid.regions import Region
+from scalesplit.surrogate.frames import Frames
+
+MOST_STEPS = 16
+# Over all planes, channels and steps of one field: this bounds the size of the page.
+MOST_PIXELS = 1_500_000
+BOX_SIDE = 96
+
+
+class Plane(NamedTuple):
+    """A cut through cell `index` of axis `normal`, sampled at evenly spaced places."""
+
+    normal: int
+    index: int
+    axes: tuple[int, int]
+    # The cell under each pixel, and the pixels' outer edges, along either axis.
+    cells: tuple[Int[np.ndarray, " across"], Int[np.ndarray, " up"]]
+    extent: tuple[float, float, float, float]
+
+
+def spread(count: int, most: int) -> list[int]:
+    """At most `most` evenly spread indices below `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
+def even_cells(
+    grid: Grid, axis: int, span: slice, shrink: float = 1.0
+) -> tuple[Int[np.ndarray, " pixel"], tuple[float, float]]:
+    """The cells under evenly spaced pixels across `span`, and the outer edges of the pixels."""
+    centres, sizes = np.asarray(grid.coordinates[axis])[span], grid.cell_sizes(axis)[span]
+    low, high = float(centres[0] - sizes[0] / 2), float(centres[-1] + sizes[-1] / 2)
+    count = max(int(len(centres) * (1 + grid.is_stretched(axis)) / shrink), 2)
+    places = low + (np.arange(count) + 0.5) * (high - low) / count
+    return np.searchsorted((centres[1:] + centres[:-1]) / 2, places), (low, high)
+
+
+class Views:
+    """Each view stacks the truth and the prediction, and holds NaN in solids."""
+
+    def __init__(self, grid: Grid, channels: int, steps: int) -> None:
+        self._wanted = {index + 1 for index in spread(steps, MOST_STEPS)}
+        pixels = sum(math.prod(map(len, _plane(grid, axis, 1).cells)) for axis in range(3))
+        self.shrink = max(math.sqrt(pixels * channels * len(self._wanted) / MOST_PIXELS), 1)
+        self.planes = [_plane(grid, normal, self.shrink) for normal in (1, 2, 0)]
+        self.slices: dict[int, list[Float[np.ndarray, "2 channel across up"]]] = {}
+        # Centred where an axis is periodic; else at its start, where the ground or the inlet is.
+        x, y, z = (
+            slice(start := max(size - BOX_SIDE, 0) // 2 * periodic, min(start + BOX_SIDE, size))
+            for size, periodic in zip(grid.shape, grid.periodic, strict=True)
+        )
+        self.region: Region = x, y, z
+        self.box: Float[np.ndarray, "2 channel x y z"] | None = None
+
+    def add(self, moment: Moment) -> None:
+        if moment.step not in self._wanted or SURROGATE not in moment.errors:
+            return
+        assert moment.truth is not None
+        pair = moment.truth, moment.predictions[SURROGATE]
+        if moment.step == 1:
+            self.box = _read(pair, moment.solids, self.region)
+        self.slices[moment.step] = []
+        for plane in self.planes:
+            x, y, z = (
+                slice(plane.index, plane.index + 1) if axis == plane.normal else slice(0, size)
+                for axis, size in enumerate(moment.truth.grid.shape)
+            )
+            values = _read(pair, moment.solids, (x, y, z)).squeeze(2 + plane.normal)
+            self.slices[moment.step].append(values[:, :, *np.ix_(*plane.cells)])
+
+
+def _plane(grid: Grid, normal: int, shrink: float) -> Plane:
+    first, second = (axis for axis in range(3) if axis != normal)
+    (across, width), (up, height) = (
+        even_cells(grid, axis, slice(None), shrink) for axis in (first, second)
+    )
+    return Plane(normal, grid.shape[normal] // 2, (first, second), (across, up), width + height)
+
+
+def _read(pair: tuple[Frames, Frames], solids: Frames | None, region: Region) -> np.ndarray:
+    values = np.stack([frames.read(0, region).numpy(force=True) for frames in pair])
+    if solids is not None:
+        values[:, :, solids.read(0, region)[0].numpy(force=True) >= 0.5] = np.nan
+    return values

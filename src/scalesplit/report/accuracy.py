@@ -1,0 +1,112 @@
+"""Errors by channel and step, and how long a rollout stays correlated."""
+
+import math
+
+import numpy as np
+
+from scalesplit.evaluation.following import MEASURES, PERSISTENCE, SURROGATE
+from scalesplit.evaluation.study import Study
+from scalesplit.report.content import Cell, Curve, Section, Table, counted, number
+from scalesplit.report.plotting import GREY, panels, plot
+
+LABELS = {"nmse": "NMSE", "nrmse": "NRMSE", "vrmse": "VRMSE", "correlation": "correlation"}
+THRESHOLDS = (0.9, 0.8)
+# More channels than this are in the tables and curves only.
+MOST_PANELS = 12
+
+
+def steps_above(correlations: np.ndarray, threshold: float) -> int:
+    """How many steps pass before the correlation first falls to `threshold`."""
+    return int(np.cumprod(correlations > threshold).sum())
+
+
+def accuracy_section(study: Study) -> Section:
+    section = Section("Errors by channel and step")
+    section.notes = [
+        "Persistence repeats the first frame. The Parent alone is the coarse model, rolled out by "
+        "itself and interpolated to the fine grid."
+        if len(study.methods) > 2
+        else "Persistence repeats the first frame.",
+        "NMSE divides the squared error by the truth's mean square, which flatters a channel with "
+        "a large mean; NRMSE is its root. VRMSE, The Well's measure, divides by the variance, so "
+        "predicting the mean scores 1. Only fluid cells count. Lines end at a divergence.",
+    ]
+    channels, methods = study.model.channels, study.methods
+    steps = np.arange(1, study.rollouts.shape[1] + 1)
+    means = study.rollouts.nanmean(-1).nanmean(0).numpy()
+    by_channel = study.rollouts.nanmean(0).numpy()
+
+    section.figures["errors"], axes = panels(len(MEASURES), columns=2)
+    for index, (measure, panel) in enumerate(zip(MEASURES, axes, strict=True)):
+        label = LABELS[measure]
+        lines = dict(zip(methods, means[:, index].T, strict=True))
+        section.curves[measure] = Curve("step", steps, f"{label}, mean of channels", lines)
+        plot(panel, section.curves[measure], log="y" * (measure == "nmse"), legend=index == 0)
+        lines = {
+            f"{method}: {channel}": by_channel[:, index, row, column]
+            for column, channel in enumerate(channels)
+            for row, method in enumerate(methods)
+        }
+        section.curves[f"{measure}_by_channel"] = Curve("step", steps, label, lines)
+    for threshold in THRESHOLDS:
+        axes[-1].axhline(threshold, color=GREY, linewidth=0.5)
+
+    section.figures["errors_by_channel"], axes = panels(min(len(channels), MOST_PANELS), 4, 2.5)
+    for index, panel in enumerate(axes):
+        lines = dict(zip(methods, by_channel[:, MEASURES.index("vrmse"), :, index].T, strict=True))
+        plot(panel, Curve("step", steps, "VRMSE", lines), channels[index], legend=index == 0)
+
+    columns = [f"{LABELS[measure]}, {method}" for measure in MEASURES[:3] for method in methods]
+    for name, title, table in (
+        ("one_step_errors", "After one step", study.one_step),
+        (
+            "rollout_errors",
+            f"Mean over {counted(len(steps), 'step')}",
+            study.rollouts.flatten(0, 1),
+        ),
+    ):
+        rows: list[list[Cell]] = [
+            [channel, *table[:, :3, :, index].nanmean(0).flatten().tolist()]
+            for index, channel in enumerate(channels)
+        ]
+        rows.append(["mean", *table[:, :3].nanmean(-1).nanmean(0).flatten().tolist()])
+        section.tables[name] = Table(title, ["channel", *columns], rows)
+
+    correlations = dict(zip(methods, means[:, MEASURES.index("correlation")].T, strict=True))
+    section.tables["correlated_steps"] = Table(
+        f"Steps that stay correlated, of {len(steps)} compared",
+        ["method", *(f"above {threshold}" for threshold in THRESHOLDS)],
+        [
+            [method, *(steps_above(values, threshold) for threshold in THRESHOLDS)]
+            for method, values in correlations.items()
+        ],
+    )
+    one_step = study.one_step[:, 0].nanmean(-1).nanmean(0).tolist()
+    section.findings = [_against_persistence("One step", *one_step[:2])]
+    if len(steps) > 1:
+        span = f"Over {len(steps)} steps"
+        section.findings.append(_against_persistence(span, *means[:, 0, :2].mean(0)))
+    section.findings.append(
+        f"Correlation with the simulation stays {_horizons(correlations[SURROGATE])}. "
+        f"Persistence stays {_horizons(correlations[PERSISTENCE])}."
+    )
+    return section
+
+
+def _against_persistence(span: str, error: float, persistence: float) -> str:
+    if math.isinf(error):
+        return f"{span}: the surrogate diverged, so it has no error to compare."
+    figures = f"NMSE {number(error)} against {number(persistence)}"
+    if not error < 0.95 * persistence:
+        return f"{span}: no better than persistence, which repeats the last frame ({figures})."
+    factor = number(persistence / error) if error else "many"
+    return f"{span}: the error is {factor} times smaller than that of persistence ({figures})."
+
+
+def _horizons(correlations: np.ndarray) -> str:
+    parts = []
+    for threshold in THRESHOLDS:
+        steps = steps_above(correlations, threshold)
+        at_least = "at least " * (steps == len(correlations))
+        parts.append(f"above {threshold} for {at_least}{counted(steps, 'step')}")
+    return " and ".join(parts)

@@ -1,0 +1,38 @@
+"""The training curves of each stage."""
+
+import numpy as np
+
+from scalesplit.report.content import Curve, Section
+from scalesplit.report.plotting import panels, plot
+from scalesplit.training.run_folder import History
+
+TITLES = {"parent_training": "Parent", "pretraining": "Child, pretraining", "fine_tuning": "Child"}
+
+
+def training_section(history: History | None) -> Section:
+    section = Section("Training")
+    if history is None or not history.records:
+        section.left_out = "The training history is in the run's folder; report on that folder."
+        return section
+    section.notes = [
+        f"Training took {history.seconds / 60:.3g} minutes. Each stage keeps the weights with the "
+        "lowest validation error. The Parent is validated on the coarse grid, so its errors are "
+        "not comparable with the Child's."
+    ]
+    stages = list(dict.fromkeys(record.stage for record in history.records))
+    section.figures["training"], axes = panels(2 * len(stages), len(stages), height=2.5)
+    for index, stage in enumerate(stages):
+        records = [record for record in history.records if record.stage == stage]
+        updates = np.array([record.step for record in records])
+        lines = {
+            "validation": [record.validation for record in records],
+            "persistence": [record.persistence for record in records],
+        }
+        losses = np.array([record.loss for record in records], dtype=float)
+        errors = Curve("update", updates, "mean squared error", lines)
+        loss = Curve("update", updates, "training loss", {"loss": losses})
+        section.curves |= {f"{stage}_validation": errors, f"{stage}_loss": loss}
+        plot(axes[index], errors, TITLES.get(stage, stage), log="y", legend=index == 0)
+        axes[len(stages) + index].sharex(axes[index])
+        plot(axes[len(stages) + index], loss, legend=False)
+    return section
