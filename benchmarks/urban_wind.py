@@ -12,8 +12,8 @@ import typer
 import scalesplit
 from scalesplit.data.dataset import Dataset
 from scalesplit.evaluation.scoring import open_for
-from scalesplit.evaluation.wind_options import wind_options
-from scalesplit.evaluation.wind_study import QUANTITIES, study_wind
+from scalesplit.evaluation.wind.options import wind_options
+from scalesplit.evaluation.wind.study import QUANTITIES, study_wind
 from scalesplit.memory import Budget
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.workspace import Workspace

@@ -9,11 +9,14 @@ if TYPE_CHECKING:
     from scalesplit.data.fields import Field
     from scalesplit.data.opening import from_arrays, open_dataset
     from scalesplit.evaluation.scoring import evaluate
+    from scalesplit.evaluation.wind.options import wind_options
     from scalesplit.grid.grid import Grid
     from scalesplit.surrogate.model import Surrogate
     from scalesplit.surrogate.storage import load
     from scalesplit.training.trainer import train
     from scalesplit.workflows.predict import predict_to_file
+    from scalesplit.workflows.predict_wind import predict_wind
+    from scalesplit.workflows.report import build_report
     from scalesplit.workflows.simulate import simulate
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
@@ -21,13 +24,16 @@ _HOMES = {
     "Field": "data.fields",
     "Grid": "grid.grid",
     "Surrogate": "surrogate.model",
+    "build_report": "workflows.report",
     "evaluate": "evaluation.scoring",
     "from_arrays": "data.opening",
     "load": "surrogate.storage",
     "open_dataset": "data.opening",
     "predict_to_file": "workflows.predict",
+    "predict_wind": "workflows.predict_wind",
     "simulate": "workflows.simulate",
     "train": "training.trainer",
+    "wind_options": "evaluation.wind.options",
 }
 
 __all__ = [
@@ -36,13 +42,16 @@ __all__ = [
     "Grid",
     "ScaleSplitError",
     "Surrogate",
+    "build_report",
     "evaluate",
     "from_arrays",
     "load",
     "open_dataset",
     "predict_to_file",
+    "predict_wind",
     "simulate",
     "train",
+    "wind_options",
 ]
 
 

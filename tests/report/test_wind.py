@@ -6,8 +6,8 @@ from toy_flows import dataset
 from toy_town import Damped, town, workspace
 
 from scalesplit import ScaleSplitError
-from scalesplit.evaluation.wind_options import wind_options
-from scalesplit.report.wind import wind_sections
+from scalesplit.evaluation.wind.options import wind_options
+from scalesplit.report.wind.sections import wind_sections
 
 
 def sections(data, factor=1.0, **options):

@@ -11,9 +11,9 @@ from toy_town import AIR, FIELDS, GRID, WALL, Damped, Z, block, town
 import scalesplit
 from scalesplit import ScaleSplitError, open_dataset, predict_to_file
 from scalesplit.cli.main import main
-from scalesplit.evaluation.wind_options import wind_options
-from scalesplit.evaluation.wind_site import Site
-from scalesplit.evaluation.wind_study import distinct_winds
+from scalesplit.evaluation.wind.options import wind_options
+from scalesplit.evaluation.wind.site import Site
+from scalesplit.evaluation.wind.study import distinct_winds
 from scalesplit.flows import urban
 from scalesplit.grid.distance import signed_distance
 from scalesplit.grid.regions import whole

@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from scalesplit.cli import convert, demo, download, evaluate, inspect, predict, simulate, train
+from scalesplit.cli import (
+    convert,
+    demo,
+    download,
+    evaluate,
+    inspect,
+    predict,
+    report,
+    simulate,
+    train,
+)
 from scalesplit.errors import ScaleSplitError
 from scalesplit.progress import note
 
@@ -20,6 +30,7 @@ for command in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    report.report,
 ):
     app.command()(command)
 

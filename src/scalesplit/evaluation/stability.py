@@ -9,7 +9,7 @@ from torch import Tensor
 
 from scalesplit.evaluation.errors import compare
 from scalesplit.evaluation.following import PERSISTENCE, SURROGATE, Moment
-from scalesplit.evaluation.physics import SIMULATION
+from scalesplit.evaluation.physics.record import SIMULATION
 from scalesplit.surrogate.frames import Frames
 from scalesplit.surrogate.workspace import Workspace
 

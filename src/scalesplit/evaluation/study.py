@@ -19,7 +19,7 @@ from scalesplit.evaluation.following import (
     follow,
     without_child,
 )
-from scalesplit.evaluation.physics import Physics
+from scalesplit.evaluation.physics.record import Physics
 from scalesplit.evaluation.scoring import rollout_segments, unseen_pairs
 from scalesplit.evaluation.stability import Stability
 from scalesplit.evaluation.views import Views, spread

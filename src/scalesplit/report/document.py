@@ -14,7 +14,7 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.files import refuse_existing, staged
 from scalesplit.report.content import Curve, Section, Table, number
 from scalesplit.report.export import as_csv, as_json
-from scalesplit.report.pictures import KINDS, SLICES
+from scalesplit.report.sections.pictures import KINDS, SLICES
 from scalesplit.report.viewer import data_address
 
 PAGE_DPI, FILE_DPI = 110, 150

@@ -13,8 +13,13 @@ from PIL import Image
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import number
-from scalesplit.report.pictures import error_limit, featured_channels, field_range, plane_title
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR
+from scalesplit.report.sections.pictures import (
+    error_limit,
+    featured_channels,
+    field_range,
+    plane_title,
+)
 
 # Odd, so that zero error has a colour of its own; few, so that the images compress well.
 SHADES = 63

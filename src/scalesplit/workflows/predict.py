@@ -10,8 +10,8 @@ from scalesplit.data.dataset import Dataset
 from scalesplit.data.writers.inputs import protect_input
 from scalesplit.data.writers.series import check_output, create_series
 from scalesplit.errors import DivergedError, ScaleSplitError
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_study import rollout
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.study import rollout
 from scalesplit.memory import GIB, Budget
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.workspace import Workspace

@@ -10,13 +10,13 @@ import numpy as np
 
 from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.wind_comfort import Climate
-from scalesplit.evaluation.wind_inflow import measure_inflow
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_rose import read_wind_rose
-from scalesplit.evaluation.wind_statistics import WindStatistics
-from scalesplit.evaluation.wind_study import distinct_winds, gather, require_lengths, rollout
-from scalesplit.evaluation.wind_survey import Survey
+from scalesplit.evaluation.wind.comfort import Climate
+from scalesplit.evaluation.wind.inflow import measure_inflow
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.rose import read_wind_rose
+from scalesplit.evaluation.wind.statistics import WindStatistics
+from scalesplit.evaluation.wind.study import distinct_winds, gather, require_lengths, rollout
+from scalesplit.evaluation.wind.survey import Survey
 from scalesplit.files import refuse_existing, staged
 from scalesplit.grid.grid import AXES
 from scalesplit.memory import Budget

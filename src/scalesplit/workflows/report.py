@@ -8,12 +8,12 @@ from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.scoring import open_for
 from scalesplit.evaluation.study import Effort, patient, run_study
-from scalesplit.evaluation.wind_options import WindOptions
+from scalesplit.evaluation.wind.options import WindOptions
 from scalesplit.memory import Budget
 from scalesplit.report.document import Report
-from scalesplit.report.summary import report_sections
+from scalesplit.report.sections.summary import report_sections
 from scalesplit.report.viewer import viewer_content
-from scalesplit.report.wind import wind_sections
+from scalesplit.report.wind.sections import wind_sections
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.storage import load
 from scalesplit.surrogate.workspace import Workspace

@@ -12,9 +12,9 @@ from scalesplit.data.mask_files import read_mask_file
 from scalesplit.data.opening import open_dataset
 from scalesplit.data.solids import Distance, Mask
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.wind_inflow import HeldInflow, level_means
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_site import Site, side
+from scalesplit.evaluation.wind.inflow import HeldInflow, level_means
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.site import Site, side
 from scalesplit.grid.grid import AXES
 from scalesplit.grid.regions import Region
 from scalesplit.progress import note

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.evaluation.errors import fluid_cells
-from scalesplit.evaluation.gradients import BLOCK_CELLS, cell_volumes
+from scalesplit.evaluation.physics.gradients import BLOCK_CELLS, cell_volumes
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import Region, blocks
 from scalesplit.surrogate.frames import Frames, Values

@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, channel_slices
-from scalesplit.evaluation import scales, turbulence
 from scalesplit.evaluation.following import SURROGATE, Moment
-from scalesplit.evaluation.gradients import gradient_samples
+from scalesplit.evaluation.physics import scales, turbulence
+from scalesplit.evaluation.physics.gradients import gradient_samples
 from scalesplit.grid.grid import AXES
 from scalesplit.memory import Budget
 from scalesplit.surrogate.frames import Frames

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from scalesplit.evaluation.wind_statistics import WindStatistics
+from scalesplit.evaluation.wind.statistics import WindStatistics
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Curve, Section, Table
 from scalesplit.report.plotting import SIMULATION, SURROGATE, panels, plot

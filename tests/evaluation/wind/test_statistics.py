@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from toy_town import FIELDS, GRID, Damped, Z, block, town, wind, workspace
 
 from scalesplit import Grid, ScaleSplitError, from_arrays
-from scalesplit.evaluation.wind_comfort import Climate, angle_between
-from scalesplit.evaluation.wind_inflow import Inflow, measure_inflow
-from scalesplit.evaluation.wind_options import wind_options
-from scalesplit.evaluation.wind_rose import Sector
-from scalesplit.evaluation.wind_site import Site
-from scalesplit.evaluation.wind_statistics import WindStatistics, agreement
-from scalesplit.evaluation.wind_study import study_wind
-from scalesplit.evaluation.wind_survey import Survey
+from scalesplit.evaluation.wind.comfort import Climate, angle_between
+from scalesplit.evaluation.wind.inflow import Inflow, measure_inflow
+from scalesplit.evaluation.wind.options import wind_options
+from scalesplit.evaluation.wind.rose import Sector
+from scalesplit.evaluation.wind.site import Site
+from scalesplit.evaluation.wind.statistics import WindStatistics, agreement
+from scalesplit.evaluation.wind.study import study_wind
+from scalesplit.evaluation.wind.survey import Survey
 from scalesplit.grid.regions import blocks
 from scalesplit.surrogate.frames import HeldFrames
 from scalesplit.surrogate.steps import stored_frames

@@ -6,11 +6,17 @@ from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY
+from scalesplit.evaluation.physics.turbulence import (
+    GRADIENT_EDGES,
+    Q_EDGES,
+    R_EDGES,
+    Densities,
+    centres,
+)
 from scalesplit.evaluation.study import Study
-from scalesplit.evaluation.turbulence import GRADIENT_EDGES, Q_EDGES, R_EDGES, Densities, centres
 from scalesplit.report.content import Cell, Curve, Section, Table
 from scalesplit.report.plotting import GREY, SIMULATION, STYLES, SURROGATE, panels, plot
-from scalesplit.report.spectra import NO_VELOCITY
+from scalesplit.report.sections.spectra import NO_VELOCITY
 
 # Each curve's name, then its field, its member of `Averages`, its title and its formula.
 QUANTITIES = {

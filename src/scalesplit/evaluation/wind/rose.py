@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.wind_table import Row, Table, read_table
+from scalesplit.evaluation.wind.table import Row, Table, read_table
 
 COMPASS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw".split()  # noqa: SIM905
 # What a heading may say, in the order in which it is tried.

@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_site import Site, side
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.site import Site, side
 from scalesplit.grid.regions import Region
 from scalesplit.surrogate.frames import Frames, Values
 

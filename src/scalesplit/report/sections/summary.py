@@ -9,10 +9,10 @@ import torch
 from scalesplit.data import splits
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
-from scalesplit.report import accuracy, long_rollout, pictures, sources, spectra
 from scalesplit.report.content import Cell, Section, Table, counted, number
-from scalesplit.report.history import training_section
-from scalesplit.report.statistics import averages_section, gradients_section
+from scalesplit.report.sections import accuracy, long_rollout, pictures, sources, spectra
+from scalesplit.report.sections.history import training_section
+from scalesplit.report.sections.statistics import averages_section, gradients_section
 from scalesplit.training.run_folder import History
 
 

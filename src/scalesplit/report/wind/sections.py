@@ -1,16 +1,16 @@
-"""The sections of a report on wind between buildings."""
+"""The wind at pedestrian height and its comfort classes, in words, tables and maps."""
 
 from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation import wind_statistics
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_statistics import WindStatistics
-from scalesplit.evaluation.wind_study import Case, Study, study_wind
+from scalesplit.evaluation.wind import statistics
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.statistics import WindStatistics
+from scalesplit.evaluation.wind.study import Case, WindStudy, study_wind
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Cell, Section, Table
 from scalesplit.report.plotting import SIMULATION, SURROGATE
-from scalesplit.report.wind_maps import class_maps, comparison_maps
-from scalesplit.report.wind_probes import probe_section
+from scalesplit.report.wind.maps import class_maps, comparison_maps
+from scalesplit.report.wind.probes import probe_section
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.workspace import Workspace
 
@@ -49,7 +49,7 @@ def _wind(case: Case) -> str:
     return f"from {round(case.inflow.direction) % 360}°"
 
 
-def _pedestrian_wind(study: Study) -> Section:
+def _pedestrian_wind(study: WindStudy) -> Section:
     survey, case, options = study.survey, study.cases[0], study.survey.options
     simulated, predicted = _sources(case).values()
     over = f"time over {options.thresholds[0]:g} m/s (%)"
@@ -75,7 +75,7 @@ def _pedestrian_wind(study: Study) -> Section:
     )
 
 
-def _method(study: Study) -> list[str]:
+def _method(study: WindStudy) -> list[str]:
     survey, case, options = study.survey, study.cases[0], study.survey.options
     times = case.simulated.times
     ground = "Grey is buildings." if survey.flat else "The maps follow terrain and roofs."
@@ -86,9 +86,9 @@ def _method(study: Study) -> list[str]:
         f"{times[-1]:.4g}. Short records are noisy; --wind-steps lengthens them.",
         f"The vertical is {AXES[survey.site.up]}, and values are read as metres and m/s. {ground} "
         f"A gust is the mean plus {options.peak_factor:g} standard deviations.",
-        f"A hit is within {wind_statistics.HIT_TOLERANCE:.0%} of the simulation or "
-        f"{wind_statistics.ABSOLUTE_TOLERANCE:.0%} of the inflow's speed; VDI 3783-9 asks for a "
-        f"hit rate of {wind_statistics.HIT_RATE_TO_PASS}. FAC2 is the share within a factor of 2.",
+        f"A hit is within {statistics.HIT_TOLERANCE:.0%} of the simulation or "
+        f"{statistics.ABSOLUTE_TOLERANCE:.0%} of the inflow's speed; VDI 3783-9 asks for a "
+        f"hit rate of {statistics.HIT_RATE_TO_PASS}. FAC2 is the share within a factor of 2.",
     ]
     if len(times) < study.steps:
         notes.append("The simulation's record is the shorter, which understates its gusts.")
@@ -102,7 +102,7 @@ def _method(study: Study) -> list[str]:
     return notes
 
 
-def _findings(study: Study) -> list[str]:
+def _findings(study: WindStudy) -> list[str]:
     mean, gust = (
         max((case.agreement(quantity).bias for case in study.cases), key=abs)
         for quantity in ("mean", "gust")
@@ -120,7 +120,7 @@ def _findings(study: Study) -> list[str]:
     return findings
 
 
-def _comfort(study: Study) -> Section:
+def _comfort(study: WindStudy) -> Section:
     survey, climate, options = study.survey, study.climate, study.survey.options
     speeds = {
         source: [_sources(case)[source].effective for case in study.cases]

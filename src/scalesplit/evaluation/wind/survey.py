@@ -8,8 +8,8 @@ from jaxtyping import Float
 
 from scalesplit.data.solids import BLOCK_CELLS
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_site import Site
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.site import Site
 from scalesplit.grid.grid import AXES
 from scalesplit.grid.regions import Region, blocks
 

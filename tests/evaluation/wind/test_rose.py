@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scalesplit import ScaleSplitError
-from scalesplit.evaluation.wind_rose import Sector, read_wind_rose
+from scalesplit.evaluation.wind.rose import Sector, read_wind_rose
 
 EXPECTED = [Sector(0, 0.125), Sector(247.5, 0.875)]
 

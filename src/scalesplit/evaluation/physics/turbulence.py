@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from scalesplit.evaluation.gradients import Samples
+from scalesplit.evaluation.physics.gradients import Samples
 
 # In units of the simulation's own spread: its gradients' deviation, and a quarter of <curl²>.
 GRADIENT_EDGES = np.linspace(-12, 12, 73)

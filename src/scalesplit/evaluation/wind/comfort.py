@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.wind_inflow import Inflow
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_rose import Sector
-from scalesplit.evaluation.wind_survey import Map
+from scalesplit.evaluation.wind.inflow import Inflow
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.rose import Sector
+from scalesplit.evaluation.wind.survey import Map
 
 # A simulated wind stands for the sectors within this many degrees: four winds cover a rose.
 REACH = 50.0

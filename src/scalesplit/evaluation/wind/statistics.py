@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.wind_survey import Map, Survey
+from scalesplit.evaluation.wind.survey import Map, Survey
 from scalesplit.grid.regions import Region
 from scalesplit.surrogate.frames import Frames
 

@@ -10,7 +10,7 @@ from matplotlib.collections import QuadMesh
 from matplotlib.colors import BoundaryNorm, CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
-from scalesplit.evaluation.wind_survey import Map, Survey
+from scalesplit.evaluation.wind.survey import Map, Survey
 from scalesplit.grid.grid import AXES
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SIMULATION, SOLID_COLOUR, SURROGATE
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.errors import DivergedError, ScaleSplitError
 from scalesplit.evaluation.scoring import unseen_pairs
-from scalesplit.evaluation.wind_comfort import SAME_DIRECTION, Climate, angle_between
-from scalesplit.evaluation.wind_inflow import HeldInflow, Inflow, measure_inflow
-from scalesplit.evaluation.wind_options import WindOptions
-from scalesplit.evaluation.wind_rose import read_wind_rose
-from scalesplit.evaluation.wind_site import Site
-from scalesplit.evaluation.wind_statistics import Agreement, WindStatistics, agreement
-from scalesplit.evaluation.wind_survey import Survey
+from scalesplit.evaluation.wind.comfort import SAME_DIRECTION, Climate, angle_between
+from scalesplit.evaluation.wind.inflow import HeldInflow, Inflow, measure_inflow
+from scalesplit.evaluation.wind.options import WindOptions
+from scalesplit.evaluation.wind.rose import read_wind_rose
+from scalesplit.evaluation.wind.site import Site
+from scalesplit.evaluation.wind.statistics import Agreement, WindStatistics, agreement
+from scalesplit.evaluation.wind.survey import Survey
 from scalesplit.progress import track
 from scalesplit.surrogate.frames import Frames
 from scalesplit.surrogate.geometries import geometry_digest
@@ -49,7 +49,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Study:
+class WindStudy:
     """The winds of one set of buildings; the first case is the one that was asked for."""
 
     survey: Survey
@@ -61,7 +61,7 @@ class Study:
 
 def study_wind(
     model: Surrogate, data: Dataset, workspace: Workspace, options: WindOptions
-) -> Study:
+) -> WindStudy:
     """Study the first test trajectory and, with a wind rose, its buildings' other directions."""
     if options.inflow:
         raise ScaleSplitError(
@@ -97,7 +97,7 @@ def study_wind(
             predicted, failure = None, str(error)
         held_out = trajectory in starts
         cases.append(Case(trajectory, start, held_out, inflow, simulated, predicted, failure))
-    return Study(survey, cases, climate, steps, has_seen(model, site))
+    return WindStudy(survey, cases, climate, steps, has_seen(model, site))
 
 
 def require_lengths(data: Dataset, options: WindOptions) -> None:

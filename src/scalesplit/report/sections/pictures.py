@@ -14,7 +14,7 @@ from scalesplit.grid.regions import extent
 from scalesplit.report.content import Section, number
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR, literal, panels
 from scalesplit.report.rendering import draw_bodies
-from scalesplit.report.sources import DIVERGED
+from scalesplit.report.sections.sources import DIVERGED
 
 SLICES = "Slices"
 KINDS = ("Simulation", "Surrogate", "Error")

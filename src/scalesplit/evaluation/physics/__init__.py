@@ -1,0 +1,1 @@
+"""Flow statistics that show whether a prediction is still turbulence."""

@@ -1,0 +1,1 @@
+"""Wind between buildings: where it is measured, its statistics, and comfort classes."""

@@ -1,0 +1,1 @@
+"""The sections that every report has, each made from a `Study`."""
