@@ -1,14 +1,11 @@
 """The reading options, shared by every command that takes DATA."""
 
-import functools
-import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
 
-import typer
+from scalesplit.cli.option_groups import Group, with_option_group
 
-# Name in `open_dataset`: flag, type, placeholder, help.
-_OPTIONS: dict[str, tuple[str, Any, str | None, str]] = {
+# By their names in `open_dataset`.
+_OPTIONS: Group = {
     "lag": ("--lag", int, "N", "Frames that one step spans (default 1)."),
     "axes": ("--axes", str, "ORDER", "Stored order of the axes, slowest first: zyx, tcxyz, ..."),
     "channels": ("--channels", str, "NAMES", "Names along an unnamed channel axis: u,v,w,p."),
@@ -32,25 +29,4 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
 
     The command receives those that were given, ready for `open_dataset(path, **reading)`.
     """
-
-    @functools.wraps(command)
-    def wrapper(*arguments: Any, **named: Any) -> None:
-        values = {name: named.pop(f"reading_{name}", None) for name in _OPTIONS}
-        reading = {name: value for name, value in values.items() if value not in (None, [])}
-        command(*arguments, reading=reading, **named)
-
-    signature = inspect.signature(command, eval_str=True)
-    parameters = [entry for entry in signature.parameters.values() if entry.name != "reading"]
-    for name, (flag, kind, placeholder, text) in _OPTIONS.items():
-        option = typer.Option(flag, metavar=placeholder, help=text, rich_help_panel="Reading DATA")
-        parameters.append(
-            inspect.Parameter(
-                f"reading_{name}",
-                inspect.Parameter.KEYWORD_ONLY,
-                default=None,
-                annotation=Annotated[kind | None, option],
-            )
-        )
-    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {entry.name: entry.annotation for entry in parameters}
-    return wrapper
+    return with_option_group(command, "reading", _OPTIONS, "Reading DATA")

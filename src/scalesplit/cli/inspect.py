@@ -17,7 +17,7 @@ def inspect(
     data: Data, reading: dict[str, Any], as_json: Json = False, memory: Memory = None
 ) -> None:
     """Show what was understood of DATA, and find what would ruin training."""
-    from scalesplit.data import inspection
+    from scalesplit.data.checks import inspection
     from scalesplit.data.opening import open_dataset
     from scalesplit.memory import Budget
 

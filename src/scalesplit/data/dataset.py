@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalesplit.data import timing
-from scalesplit.data.boxes import Values, read_box
 from scalesplit.data.fields import Field, channel_names
-from scalesplit.data.geometry import Geometry
+from scalesplit.data.inference.geometry import Geometry
 from scalesplit.data.notes import Notes
 from scalesplit.data.statics import Statics
-from scalesplit.data.store import Store
+from scalesplit.data.storage.boxes import Values, read_box
+from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, blocks, whole

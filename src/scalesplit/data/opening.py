@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import SOLID, Field, channel_names, channel_slices
-from scalesplit.data.finding import find_files, split_of
+from scalesplit.data.inference.ordering import settle
 from scalesplit.data.options import parse_options, read_toml
-from scalesplit.data.ordering import settle
 from scalesplit.data.readers.contents import Contents, Variable, blaming, require_sane
+from scalesplit.data.readers.finding import find_files, split_of
 from scalesplit.data.readers.folder import describe_folder
-from scalesplit.data.store import Store
+from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Grid
 

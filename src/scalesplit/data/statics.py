@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from scalesplit.data.boxes import Values, read_box
 from scalesplit.data.fields import DISTANCE, SOLID, channel_names
-from scalesplit.data.geometry import Geometry
-from scalesplit.data.masks import MaskFinder
+from scalesplit.data.inference.geometry import Geometry
+from scalesplit.data.inference.masks import MaskFinder
 from scalesplit.data.solids import Distance, Mask
-from scalesplit.data.store import Store
+from scalesplit.data.storage.boxes import Values, read_box
+from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.regions import Region, extent
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import h5py
 
-from scalesplit.data.finding import MICROHH_GRID, has_data_suffix, is_zarr
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers import (
     dedalus,
@@ -23,6 +22,7 @@ from scalesplit.data.readers import (
 )
 from scalesplit.data.readers.axis_guess import Naming
 from scalesplit.data.readers.contents import Contents, blaming, require_sane
+from scalesplit.data.readers.finding import MICROHH_GRID, has_data_suffix, is_zarr
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.finding import find_files
+from scalesplit.data.readers.finding import find_files
 from scalesplit.data.writers.paraview import frames_folder
 from scalesplit.errors import ScaleSplitError
 

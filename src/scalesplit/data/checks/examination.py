@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalesplit.data.checks.frames import Finding, find_bad_frames
+from scalesplit.data.checks.summaries import summarise
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.divergence import NEARLY_FREE, ORDERS
-from scalesplit.data.frame_checks import Finding, find_bad_frames
-from scalesplit.data.geometry import sample_gradients
-from scalesplit.data.summaries import summarise
+from scalesplit.data.inference.divergence import NEARLY_FREE, ORDERS
+from scalesplit.data.inference.geometry import sample_gradients
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES
 from scalesplit.grid.regions import Region, blocks

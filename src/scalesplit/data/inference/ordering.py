@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from scalesplit.data.divergence import NEARLY_FREE
-from scalesplit.data.geometry import sample_gradients
+from scalesplit.data.inference.divergence import NEARLY_FREE
+from scalesplit.data.inference.geometry import sample_gradients
 from scalesplit.data.naming import Source
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers import raw
 from scalesplit.data.readers.contents import Contents, Variable
 from scalesplit.data.readers.raw_array import RawArray
-from scalesplit.data.store import Store
+from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 
 Groups = Sequence[Sequence[Contents]]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from scalesplit.data.boxes import Values
+from scalesplit.data.storage.boxes import Values
 from scalesplit.grid.grid import Shape
 from scalesplit.grid.regions import Region
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from scalesplit.data import seams
 from scalesplit.data.fields import DISTANCE
+from scalesplit.data.inference import seams
 from scalesplit.data.mask_files import Finder, read_mask_file
 from scalesplit.data.naming import MASK_NAMES, Source, plain
 from scalesplit.data.solids import Cells, Mask
-from scalesplit.data.store import Store
+from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
 from scalesplit.grid.regions import Region, extent

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalesplit.data import timing
-from scalesplit.data.assembly import Pieces
+from scalesplit.data.checks.summaries import Summary
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import VELOCITY
-from scalesplit.data.summaries import Summary
+from scalesplit.data.storage.assembly import Pieces
 
 # Exact zeros in this share of the cells are no accident.
 _ZERO_SHARE = 2e-3

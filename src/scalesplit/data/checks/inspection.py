@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from scalesplit.data.checks import examine
+from scalesplit.data.checks.examination import examine
+from scalesplit.data.checks.frames import Finding
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.frame_checks import Finding
-from scalesplit.data.geometry import is_uneven
+from scalesplit.data.inference.geometry import is_uneven
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scalesplit.data.assembly import Pieces, Trajectory, assemble
-from scalesplit.data.boxes import Piece, Values, read_box
 from scalesplit.data.fields import VELOCITY, Field
 from scalesplit.data.naming import Channels, Source, find_fields, is_geometry, match_name, plain
 from scalesplit.data.options import ReadOptions
-from scalesplit.data.placement import Placement, different_grids
 from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.storage.assembly import Pieces, Trajectory, assemble
+from scalesplit.data.storage.boxes import Piece, Values, read_box
+from scalesplit.data.storage.placement import Placement, different_grids
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
 from scalesplit.grid.regions import Region

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalesplit.data.boxes import Piece
-from scalesplit.data.placement import Placement
 from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.storage.boxes import Piece
+from scalesplit.data.storage.placement import Placement
 from scalesplit.errors import ScaleSplitError
 
 Pieces = dict[str, list[Piece]]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from scalesplit.data.boxes import Values
+from scalesplit.data.storage.boxes import Values
 
 # Divergence over the size of its three terms: 0 for exact data, 1 for unrelated terms.
 NEARLY_FREE = 0.35

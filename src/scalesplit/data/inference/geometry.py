@@ -5,10 +5,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from scalesplit.data import seams
-from scalesplit.data.divergence import NEARLY_FREE, Gradients
+from scalesplit.data.inference import seams
+from scalesplit.data.inference.divergence import NEARLY_FREE, Gradients
 from scalesplit.data.naming import Source
-from scalesplit.data.store import Store
+from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES, Grid, Periodicity, Shape
 

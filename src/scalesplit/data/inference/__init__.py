@@ -1,0 +1,1 @@
+"""Working out from the values what the files do not say."""

@@ -1,0 +1,1 @@
+"""Which piece of which file holds each part of each frame."""
