@@ -17,6 +17,7 @@ from scalesplit.data.options import parse_options, read_toml
 from scalesplit.data.readers.contents import Contents, Variable, blaming, require_sane
 from scalesplit.data.readers.finding import find_files, split_of
 from scalesplit.data.readers.folder import describe_folder
+from scalesplit.data.readers.frame_folders import join_frame_folders
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Grid
@@ -25,8 +26,8 @@ from scalesplit.grid.grid import Grid
 def open_dataset(path: str | Path, **options: Any) -> Dataset:
     """Open a file, a folder, a glob pattern or a TOML file, without loading its frames.
 
-    `options` give what the files do not say: lag, axes, channels, vectors, fields, periodic,
-    spacing, step, mask, mask_marks, vertical, select, shape, dtype and skip_checks.
+    `options` give what the files do not say: lag, frames, axes, channels, vectors, fields,
+    periodic, spacing, step, mask, mask_marks, vertical, select, shape, dtype and skip_checks.
     docs/data.md describes them.
     """
     name = str(path)
@@ -40,16 +41,19 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
         given = written | given
     parsed = parse_options(given)
     groups = find_files(target, parsed.select, without=Path(parsed.mask or ""))
-    store, doubt = settle(name, [describe_folder(files, parsed) for files in groups], parsed)
+    folders = join_frame_folders(
+        {files[0].parent: describe_folder(files, parsed) for files in groups}
+    )
+    store, doubt = settle(name, list(folders.values()), parsed)
     origin = {"path": str(target), **parsed.model_dump(mode="json", exclude_defaults=True)}
-    return Dataset(store, origin, _given_split(groups, store.group_sizes), doubt)
+    return Dataset(store, origin, _given_split(list(folders), store.group_sizes), doubt)
 
 
-def _given_split(groups: list[list[Path]], sizes: list[int]) -> dict[str, tuple[int, ...]] | None:
-    root = Path(os.path.commonpath([files[0].parent for files in groups]))
+def _given_split(folders: list[Path], sizes: list[int]) -> dict[str, tuple[int, ...]] | None:
+    root = Path(os.path.commonpath(folders))
     split: dict[str, tuple[int, ...]] = defaultdict(tuple)
-    for files, size, end in zip(groups, sizes, itertools.accumulate(sizes), strict=True):
-        if (part := split_of(files[0], root)) is None:
+    for folder, size, end in zip(folders, sizes, itertools.accumulate(sizes), strict=True):
+        if (part := split_of(folder, root)) is None:
             return None
         split[part] += tuple(range(end - size, end))
     return dict(split) if "train" in split else None

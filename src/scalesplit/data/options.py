@@ -78,6 +78,14 @@ def _dtype(value: Any) -> str:
     return dtype.str
 
 
+def _span(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        if not (match := re.fullmatch(r"(-?\d+)?:(-?\d+)?", str(value).replace(" ", ""))):
+            raise ValueError("give START:STOP as in Python, such as 10: or 0:200 or :-1")
+        return match.groups()
+    return value
+
+
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -93,6 +101,7 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     lag: Count = 1
+    frames: Annotated[tuple[int | None, int | None], BeforeValidator(_span)] | None = None
     axes: Annotated[str, BeforeValidator(_axes)] | None = None
     channels: Names | None = None
     vectors: Annotated[dict[str, Names], BeforeValidator(_vectors)] | None = None
@@ -133,6 +142,8 @@ def read_toml(path: Path) -> tuple[Path, dict[str, Any]]:
     except tomllib.TOMLDecodeError as error:
         raise ScaleSplitError(f"{path} is not valid TOML: {error}.") from None
     given = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    if "vector" in given:  # As the command line spells it.
+        given["vectors"] = given.pop("vector")
     target = _beside(path, str(given.pop("path", ".")))
     if "mask" in given and _beside(path, str(given["mask"])).exists():
         given["mask"] = str(_beside(path, str(given["mask"])))

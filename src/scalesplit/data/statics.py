@@ -10,6 +10,7 @@ import numpy as np
 from scalesplit.data.fields import DISTANCE, SOLID, channel_names
 from scalesplit.data.inference.geometry import Geometry
 from scalesplit.data.inference.masks import MaskFinder
+from scalesplit.data.readers.contents import IN_VALUES
 from scalesplit.data.solids import Distance, Mask
 from scalesplit.data.storage.boxes import Values, read_box
 from scalesplit.data.storage.store import Store
@@ -32,11 +33,11 @@ class Statics:
 
     @cached_property
     def has_solids(self) -> bool:
-        """Where only NaN could show solids, the first trajectory speaks for all."""
+        """Where only the values could show solids, the first trajectory speaks for all."""
         runs = self._store.trajectories
         filled = any(variable.fills for variable in self._store.variables.values())
         hinted = [
-            index for index, run in enumerate(runs) if filled or run.static or run.mask != ("fill",)
+            index for index, run in enumerate(runs) if filled or run.static or run.mask != IN_VALUES
         ]
         return any(self.mask(index) is not None for index in [0, *hinted])
 

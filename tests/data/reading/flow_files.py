@@ -31,6 +31,12 @@ def all_frames(data, trajectory=0):
     return np.stack([data.frame(i, trajectory) for i in range(data.frame_count(trajectory))])
 
 
+def save(path, values):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, values)
+    return path
+
+
 def write_hdf5(path, arrays, attributes=None):
     """`attributes` maps the name of a group or dataset to its attributes."""
     path.parent.mkdir(parents=True, exist_ok=True)

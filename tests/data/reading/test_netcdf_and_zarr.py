@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray
+import zarr
 from data.reading.flow_files import (
     COORDINATES,
     FRAMES,
@@ -170,6 +171,12 @@ def test_zarr_from_xarray_packed_and_with_a_decreasing_axis(tmp_path, version):
     data = open_dataset(tmp_path / "a.zarr", fields="velocity,p")
     assert_allclose(all_frames(data), np.nan_to_num(values), atol=1e-3)
     assert_array_equal(data.read_static(whole(SHAPE))[0], building())
+
+
+def test_a_zarr_header_without_its_chunks_is_refused(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", shape=(3, 4096, 4096, 4096), dtype="f4")
+    with pytest.raises(ScaleSplitError, match=r"a.zarr.*absurd"):
+        open_dataset(tmp_path / "a.zarr")
 
 
 def test_a_decreasing_staggered_axis(tmp_path):

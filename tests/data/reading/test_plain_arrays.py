@@ -1,4 +1,5 @@
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from data.reading.flow_files import (
     all_frames,
     building,
     flow,
+    save,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,12 +20,6 @@ from scalesplit.data.opening import open_dataset
 from scalesplit.data.readers import numpy_files
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.regions import whole
-
-
-def save(path, values):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    np.save(path, values)
-    return path
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -127,7 +123,7 @@ def test_two_walls_are_no_seam(tmp_path):
     assert (data.shape, data.grid.periodic) == (SHAPE, (True, True, False))
 
 
-@pytest.mark.parametrize("kind", ["mask", "heights", "nan"])
+@pytest.mark.parametrize("kind", ["mask", "heights", "nan", "zero"])
 def test_solids_of_plain_arrays(tmp_path, kind):
     solid = building()
     path = save(tmp_path / "a.npy", np.where(solid, np.nan if kind == "nan" else 0, FRAMES))
@@ -136,6 +132,30 @@ def test_solids_of_plain_arrays(tmp_path, kind):
     data = open_dataset(path, mask=mask, axes="xyz", channels="u,v,w,p")
     assert_array_equal(data.read_static(whole(SHAPE))[0], solid)
     assert_array_equal(all_frames(data), FRAMES * ~solid)
+
+
+@pytest.mark.parametrize(
+    "still",
+    [
+        [np.s_[..., :5, :, :]],
+        [np.s_[..., 10:, :8, 6:]],
+        [np.s_[..., 0], np.s_[..., -1], np.s_[..., 0, :], np.s_[..., -1, :]],
+        [np.s_[index, :, 2 + index : 12, 3:9, 3:9] for index in range(4)],
+    ],
+    ids=["lost slab", "lost corner", "duct walls", "shrinking calm"],
+)
+def test_other_zeros_are_not_taken_for_solids(tmp_path, still):
+    frames = FRAMES[:, :3].copy()
+    for index in still:
+        frames[index] = 0
+    assert open_dataset(save(tmp_path / "a.npy", frames), axes="xyz").static_channels == ()
+
+
+def test_a_compressed_series_is_unpacked_once(tmp_path, monkeypatch):
+    np.savez_compressed(tmp_path / "a.npz", velocity=FRAMES[:, :3])
+    data = open_dataset(tmp_path / "a.npz")
+    monkeypatch.delattr(zipfile, "ZipFile")
+    assert_array_equal(all_frames(data), FRAMES[:, :3])
 
 
 def test_raw_binary(tmp_path):

@@ -37,6 +37,7 @@ def find_bad_frames(data: Dataset, trajectory: int, summaries: Sequence[Summary]
     ):
         faults.setdefault(index, (kind, text))
     where = f" of trajectory {trajectory}" if data.trajectory_count > 1 else ""
+    remedy = _remedy(sorted(faults), len(frames)) if data.store.options.frames is None else ""
     findings = []
     for kind in dict.fromkeys(kind for kind, _ in faults.values()):
         first, *others = sorted(index for index in faults if faults[index][0] == kind)
@@ -46,7 +47,8 @@ def find_bad_frames(data: Dataset, trajectory: int, summaries: Sequence[Summary]
             len(others) > 8
         )
         likewise = f"; likewise frame{'s' * (len(others) > 1)} {listed}" if others else ""
-        findings.append(Finding(kind, f"Frame {first}{where}{file} {faults[first][1]}{likewise}."))
+        message = f"Frame {first}{where}{file} {faults[first][1]}{likewise}{remedy}."
+        findings.append(Finding(kind, message))
     times = data.times(trajectory)
     for index in np.flatnonzero(timing.gaps(times)).tolist():
         message = (
@@ -55,6 +57,15 @@ def find_bad_frames(data: Dataset, trajectory: int, summaries: Sequence[Summary]
         )
         findings.append(Finding("gap", message, is_problem=False))
     return findings + list(_always_still(data, summaries, where))
+
+
+def _remedy(bad: list[int], count: int) -> str:
+    """A run that starts from rest, or was cut off, needs only its ends trimmed."""
+    good = sorted(set(range(count)) - set(bad))
+    if len(good) < 2 or good[-1] - good[0] >= len(good):
+        return ""
+    stop = good[-1] + 1 if good[-1] + 1 < count else ""
+    return f"; --frames {good[0]}:{stop} keeps the good frames"
 
 
 Fault = tuple[int, str, str]

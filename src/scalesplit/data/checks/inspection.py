@@ -25,7 +25,7 @@ def inspect(data: Dataset, max_cells: int) -> dict[str, Any]:
     trajectories = range(data.trajectory_count)
     intervals = [pair.interval for index in trajectories for pair in data.pairs(index)]
     if not intervals:
-        message = f"There are no two frames {data.lag} apart: enough to predict from, not to train."
+        message = f"No pair of frames at lag {data.lag}: enough to predict from, but not to train."
         findings.append(Finding("too_few_frames", message, is_problem=False))
     coordinates = data.geometry.coordinates
     mask = data.statics.mask(0)
@@ -88,7 +88,7 @@ def as_text(report: dict[str, Any]) -> str:
     rows.append(("trajectories", str(len(frames))))
     if split := report["split"]:
         rows.append(("split", ", ".join(f"{len(part)} {key}" for key, part in split.items())))
-    times = "times {:.6g} to {:.6g}".format(*report["times"])
+    times = f"at time {_span(*report['times'])}"
     rows.append(("frames", f"{_span(min(frames), max(frames))}, {times}"))
     if report["pairs"]:
         pairs = f"{_count(report['pairs'], 'pair')} at lag {report['lag']}"

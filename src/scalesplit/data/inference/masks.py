@@ -1,6 +1,8 @@
 """Finding a trajectory's solids: in a variable, a file, fill values or still air."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +11,12 @@ from scalesplit.data.fields import DISTANCE
 from scalesplit.data.inference import seams
 from scalesplit.data.mask_files import Finder, read_mask_file
 from scalesplit.data.naming import MASK_NAMES, Source, plain
-from scalesplit.data.solids import Cells, Mask
+from scalesplit.data.solids import BLOCK_CELLS, Cells, Mask
+from scalesplit.data.storage.assembly import Pieces
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
-from scalesplit.grid.regions import Region, extent
+from scalesplit.grid.regions import Region, blocks, extent
 
 # Immersed boundaries leave a small velocity in solids; real wakes exceed this share of the
 # typical speed at some time.
@@ -49,6 +52,8 @@ class MaskFinder:
         store = self._store
         if choice.lower() == "fill":
             return self._from_fills(trajectory)
+        if choice.lower() == "zero":
+            return self._from_zeros(trajectory)
         if choice.lower() == "still":
             mask = self._from_stillness(trajectory)
             return (mask, "near-zero velocity in all sampled frames") if mask.count else None
@@ -147,6 +152,22 @@ class MaskFinder:
                 return mask, "fill values"
         return None
 
+    def _from_zeros(self, trajectory: int) -> tuple[Mask, str] | None:
+        """The same cells exactly at rest in two frames; the calm ahead of a blast shrinks."""
+        store, velocity = self._store, self._store.moving.velocity
+        frames = store.sample_frames(trajectory)[:2]
+        if not velocity or store.staggered or len(frames) < 2:
+            return None
+
+        def at_rest(frame: Pieces, region: Region) -> Cells:
+            return ~store.probe(frame, velocity, region).any(axis=0)
+
+        mask = Mask(self._shape, partial(at_rest, frames[0]))
+        if not _could_be_bodies(mask):
+            return None
+        same = np.array_equal(mask.bits, Mask(self._shape, partial(at_rest, frames[1])).bits)
+        return (mask, "a velocity that stays exactly zero") if same else None
+
     def _from_stillness(self, trajectory: int) -> Mask:
         store = self._store
         if not (velocity := store.moving.velocity):
@@ -161,3 +182,21 @@ class MaskFinder:
 
         typical = np.sqrt(np.square(speed(seams.centre(self._shape, _SAMPLE_SIDE))).mean())
         return Mask(self._shape, lambda region: speed(region) < STILL * typical)
+
+
+def _could_be_bodies(mask: Mask) -> bool:
+    """Not just walls, and not a slab, pencil or corner that one process may have left unwritten."""
+    if not mask.count or min(mask.shape) < 3:
+        return False
+    levels = np.unpackbits(np.bitwise_or.reduce(mask.bits, axis=(0, 1)))[: mask.shape[2]]
+    shadows = mask.bits.any(axis=(1, 2)), mask.bits.any(axis=(0, 2)), levels.astype(bool)
+    if mask.count == math.prod(int(shadow.sum()) for shadow in shadows) and (
+        any(shadow.all() for shadow in shadows) or all(shadow[[0, -1]].any() for shadow in shadows)
+    ):
+        return False
+    x, y, z = (size - 2 for size in mask.shape)
+    for region in blocks((x, y, z), BLOCK_CELLS):
+        rows, columns, layers = (slice(span.start + 1, span.stop + 1) for span in region)
+        if mask.read((rows, columns, layers)).any():
+            return True
+    return False

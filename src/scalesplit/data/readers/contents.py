@@ -19,6 +19,10 @@ MAX_AXIS = 2**20
 MAX_CELLS = 2**37
 MAX_FRAMES = 10**6
 MAX_CHANNELS = 256
+# An array of this many values is believed, however few bytes hold it.
+ALWAYS_PLAUSIBLE = 2**30
+# Where solids show in files that promise nothing about them.
+IN_VALUES = ("fill", "zero")
 
 
 class NoVolumeError(ScaleSplitError):
@@ -85,8 +89,8 @@ class Contents:
     labelled: bool = True
     # True where the order of the variables was chosen, and is not just alphabetical.
     ordered: bool = False
-    # Where to look for solids, in turn, if no option or mask variable says: fill, still, a file.
-    mask: tuple[str, ...] = ("fill",)
+    # Where to look for solids, in turn, if nothing else says: fill, zero, still or a file.
+    mask: tuple[str, ...] = IN_VALUES
     # The date that times count from, in seconds.
     epoch: float | None = None
     # Set by `convert --coarse`. The static fields are then restricted too, and read as stored.
@@ -115,6 +119,11 @@ def require_sane(contents: Contents) -> None:
             raise absurd(path, variable.name, variable.array.shape)
 
 
+def is_monotonic(positions: np.ndarray) -> bool:
+    steps = np.diff(positions)
+    return bool(np.isfinite(positions).all() and (np.all(steps > 0) or np.all(steps < 0)))
+
+
 def absurd(path: Path, name: str, shape: tuple[int, ...]) -> ScaleSplitError:
     size = " × ".join(map(str, shape))
     return ScaleSplitError(f"{path}: its header claims an absurd size, {size}, for '{name}'.")
@@ -140,5 +149,5 @@ def blaming(path: Path) -> Iterator[None]:
 
 def require_plausible(path: Path, name: str, shape: tuple[int, ...], stored_bytes: int) -> None:
     """Refuse a large array that no compression could fit into the bytes on disk."""
-    if math.prod(shape) > max(2**30, 10_000 * stored_bytes):
+    if math.prod(shape) > max(ALWAYS_PLAUSIBLE, 10_000 * stored_bytes):
         raise absurd(path, name, shape)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from fnmatch import fnmatch
 from pathlib import Path
 
+from scalesplit.data.naming import is_geometry
 from scalesplit.errors import ScaleSplitError
 
 MICROHH_GRID = "grid.0000000"
@@ -25,6 +26,8 @@ _SUFFIXES = (
 _INDEX_SUFFIXES = ((".pvd",), (".pvti", ".pvtr"))
 # Averages and statistics that PALM and uDALES write beside their frames.
 _COMPANIONS = re.compile(r".*_av_3d\b.*|.*_static(_N\d+)?(\.nc)?|(xy|y|min)?tdump\..*")
+# T is a temperature, so the case of t counts.
+_SIDE = re.compile(r"t|(?i:[xyz]|times?|grid|mesh|coord(inate)?s?)")
 _MAX_DEPTH = 4
 
 
@@ -39,7 +42,7 @@ def is_zarr(path: Path) -> bool:
 
 
 def find_files(path: Path, select: str | None, without: Path | None = None) -> list[list[Path]]:
-    """The data files other than `without`, grouped by folder."""
+    """The data files other than `without`, by folder; last in each, the side files above it."""
     if path.exists():
         matches = [path]
     else:
@@ -59,12 +62,26 @@ def find_files(path: Path, select: str | None, without: Path | None = None) -> l
     groups: dict[Path, list[Path]] = defaultdict(list)
     for file in sorted(files, key=lambda file: (_split_rank(file), natural_key(file))):
         groups[file.parent].append(file)
-    return list(groups.values())
+    shared = {
+        folder: group
+        for folder, group in groups.items()
+        if all(map(is_side_file, group)) and any(folder in other.parents for other in groups)
+    }
+    return [
+        group + [file for above in folder.parents for file in shared.get(above, ())]
+        for folder, group in groups.items()
+        if folder not in shared
+    ]
 
 
-def split_of(file: Path, root: Path) -> str | None:
-    """The split that a folder between `root` and the file is named after."""
-    names = (SPLIT_NAMES.get(part.lower()) for part in file.parent.relative_to(root).parts)
+def is_side_file(file: Path) -> bool:
+    """Whether its name is that of coordinates, times or solids, which serve the frames near it."""
+    return has_data_suffix(file) and (bool(_SIDE.fullmatch(file.stem)) or is_geometry(file.stem))
+
+
+def split_of(folder: Path, root: Path) -> str | None:
+    """The split that `folder`, or one between it and `root`, is named after."""
+    names = (SPLIT_NAMES.get(part.lower()) for part in folder.relative_to(root).parts)
     return next(filter(None, names), None)
 
 
@@ -96,17 +113,19 @@ def _expand(
     chosen = [entry for entry in entries if select is None or _selected(entry, select)]
     folders = [entry for entry in entries if entry.is_dir() and not is_zarr(entry)]
     splits = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
+    sides = list(filter(is_side_file, chosen))
     if len(splits) < 2:
         for suffixes in _INDEX_SUFFIXES:
             if indexes := [entry for entry in chosen if entry.suffix.lower() in suffixes]:
                 return indexes
-        if files := [entry for entry in chosen if _is_data(entry)]:
+        if len(files := list(filter(_is_data, chosen))) > len(sides):
             return [file for file in files if not _COMPANIONS.fullmatch(file.name)] or files
-        raw = [entry for entry in chosen if entry.is_file() and (select or _is_raw(entry))]
-        if raw:
-            return raw
+        others = [entry for entry in chosen if entry.is_file() and entry not in sides]
+        if raw := [entry for entry in others if select or _is_raw(entry)]:
+            return raw + sides
     inside = (splits if len(splits) >= 2 else folders) if depth else []
-    return [file for folder in inside for file in _expand(folder, select, without, depth - 1)]
+    below = [file for folder in inside for file in _expand(folder, select, without, depth - 1)]
+    return below + sides
 
 
 def _selected(entry: Path, select: str) -> bool:

@@ -10,9 +10,11 @@ import numpy as np
 from scalesplit.data.naming import is_geometry, is_vector_name, plain
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers.axis_guess import Naming
-from scalesplit.data.readers.contents import Contents, NoVolumeError, Variable
+from scalesplit.data.readers.contents import Contents, NoVolumeError, Variable, is_monotonic
+from scalesplit.data.readers.finding import is_side_file
 from scalesplit.data.readers.formats import GENERAL, describe
 from scalesplit.data.readers.numbering import Numbered, number_names
+from scalesplit.data.readers.side_files import apply_side_files
 from scalesplit.errors import ScaleSplitError
 from scalesplit.progress import track
 
@@ -47,7 +49,14 @@ def describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Content
         for part in found[file]:
             part.variables = [_complete(part, v, names[file], options) for v in part.variables]
             contents.append(part)
-    _settle_times(contents, options)
+    kept |= dict.fromkeys(apply_side_files(contents, list(filter(is_side_file, flat))))
+    _settle_times(contents)
+    if options.spacing is not None:
+        for part in contents:
+            part.coordinates = tuple(
+                line if line is not None and is_monotonic(line) else None
+                for line in part.coordinates
+            )
     if left_out := [file.name for file in files if file not in kept]:
         listed = ", ".join(left_out[:5]) + f" and {len(left_out) - 5} more" * (len(left_out) > 5)
         contents[0].notes.append(f"Left out, as not frames of this series: {listed}.")
@@ -101,20 +110,11 @@ def _complete(file: Contents, variable: Variable, name: Numbered, options: ReadO
     return replace(variable, **changes) if changes else variable
 
 
-def _settle_times(contents: list[Contents], options: ReadOptions) -> None:
-    """Count all times from the earliest date. With --step, ignore times that never advance."""
+def _settle_times(contents: list[Contents]) -> None:
+    """Count all times from the earliest date."""
     earliest = min((file.epoch for file in contents if file.epoch is not None), default=0.0)
-    stated = {
-        time
-        for file in contents
-        for variable in file.variables
-        if options.step is not None and variable.times is not None
-        for time in (variable.times.ravel() + (file.epoch or 0)).tolist()
-    }
     for file in contents:
-        if len(stated) == 1:
-            file.variables = [replace(variable, times=None) for variable in file.variables]
-        elif file.epoch is not None and (shift := file.epoch - earliest):
+        if file.epoch is not None and (shift := file.epoch - earliest):
             file.variables = [
                 variable
                 if variable.times is None

@@ -1,14 +1,19 @@
 """NumPy's .npy and .npz. Only their headers are parsed, so nothing is ever unpickled."""
 
+import shutil
 import struct
+import tempfile
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 from numpy.lib import format as npy
 
-from scalesplit.data.readers.contents import absurd
+from scalesplit.data.readers import handles
+from scalesplit.data.readers.contents import Index, LazyArray, absurd, require_plausible
 from scalesplit.data.readers.raw_array import RawArray
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
@@ -35,15 +40,49 @@ def in_npz(path: Path) -> list[Stored]:
                 continue
             with archive.open(member) as inside:
                 array = _array(inside, path, member.file_size)
+            if array.dtype.kind not in "fiub" or 0 in array.shape:
+                continue
+            name = member.filename.removesuffix(".npy")
+            require_plausible(path, name, array.shape, member.compress_size)
+            lazy: LazyArray
             if member.compress_type == zipfile.ZIP_STORED:
                 file.seek(member.header_offset)
                 skipped = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
-                array = replace(array, offset=file.tell() + skipped + array.offset)
+                lazy = replace(array, offset=file.tell() + skipped + array.offset)
             else:
-                array = replace(array, member=member.filename)
-            if array.dtype.kind in "fiub" and 0 not in array.shape:
-                arrays.append(Stored(member.filename.removesuffix(".npy"), array))
+                lazy = _CompressedArray(array, member.filename)
+            arrays.append(Stored(name, lazy))
     return [replace(arrays[0], name="")] if [a.name for a in arrays] == ["arr_0"] else arrays
+
+
+class _CompressedArray:
+    """Unpacked into a temporary file on first use, since a zip member cannot be entered midway."""
+
+    def __init__(self, array: RawArray, member: str) -> None:
+        self.shape = array.shape
+        self._handle = handles.Handle(partial(_unpack, array, member), _discard)
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        with handles.lock:
+            return self._handle.get()[0][index]
+
+
+_Unpacked = tuple[RawArray, tempfile.TemporaryDirectory[str]]
+
+
+def _unpack(array: RawArray, member: str) -> _Unpacked:
+    if array.end > shutil.disk_usage(tempfile.gettempdir()).free:
+        raise ScaleSplitError(
+            f"{tempfile.gettempdir()} has no room to unpack {array.path}; set TMPDIR to a larger "
+            "disk, or save the arrays uncompressed."
+        )
+    folder = tempfile.TemporaryDirectory(prefix="scalesplit-")
+    with zipfile.ZipFile(array.path) as archive:
+        return replace(array, path=Path(archive.extract(member, folder.name))), folder
+
+
+def _discard(unpacked: _Unpacked) -> None:
+    unpacked[1].cleanup()
 
 
 def _array(file: IO[bytes], path: Path, size: int) -> RawArray:

@@ -6,12 +6,8 @@ and a file that shrinks under a map kills the process.
 
 import itertools
 import math
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,8 +25,6 @@ class RawArray:
     dtype: np.dtype
     offset: int = 0
     fortran_order: bool = False
-    # The compressed member of a zip archive that holds the bytes.
-    member: str | None = None
 
     @property
     def end(self) -> int:
@@ -64,19 +58,10 @@ class RawArray:
         buffer = np.empty(length, dtype=np.uint8)
         wanted = np.ndarray(counts[outer:], self.dtype, buffer, strides=strides[outer:])
         values = np.empty((math.prod(counts[:outer]), *counts[outer:]), self.dtype)
-        with self._open() as file:
+        with self.path.open("rb", buffering=0) as file:
             for row, jump in enumerate(itertools.product(*jumps)):
                 file.seek(corner + sum(jump))
                 if file.readinto(buffer.data) != length:
                     raise EOFError("it ends before its data do.")
                 values[row] = wanted
         return values.reshape(counts)
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        if self.member is None:
-            with self.path.open("rb", buffering=0) as file:
-                yield file
-        else:
-            with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as member:
-                yield member

@@ -21,14 +21,9 @@ def describe(
 ) -> list[Contents]:
     """Numbered groups are frames, or trajectories if they hold several frames each."""
     numeric = [array for array in arrays if not array.is_text]
-    clocks = {
-        array.name.rpartition("/")[0]: array
-        for array in numeric
-        if len(array.shape) <= 1
-        and _leaf(array) in ("t", "time", "times", "tcoordinate", "simtime")
-    }
-    volumes = [array for array in numeric if array.shape[2:] and _leaf(array) not in tuple("xyz")]
-    coordinates = _coordinates(numeric)
+    clocks = {array.name.rpartition("/")[0]: array for array in numeric if is_clock(array)}
+    volumes = [array for array in numeric if array.shape[2:] and not _is_mesh(array, naming)]
+    coordinates = find_coordinates(numeric)
     flat = coordinates[2] is None and all(values is not None for values in coordinates[:2])
     if flat or not volumes:
         raise NoVolumeError(f"{path} holds no 3D array of numbers; 2D data are not read.")
@@ -46,6 +41,8 @@ def describe(
         axes = guess_axes(path, label, array.shape, options, times, framed, fellows[array.shape])
         if len(axes) > 3 and len(options.axes or "") <= 3:
             notes.add(f"Arrays of {len(axes)} axes are read as {in_words(axes)} (--axes sets it).")
+        if not clocks and "t" in axes and array.shape[axes.index("t")] > 1:
+            times = None  # One time in an attribute is not that of several frames.
         variable = Variable(name, array.array, axes, times, **array.decoding)
         if number is None:
             shared.append(variable)
@@ -67,6 +64,18 @@ def describe(
         )
         for variables in [runs[number] + shared for number in sorted(runs)] or [shared]
     ]
+
+
+def is_clock(array: Stored) -> bool:
+    names = "t", "time", "times", "tcoordinate", "simtime"
+    return len(array.shape) <= 1 and not array.is_text and _leaf(array) in names
+
+
+def _is_mesh(array: Stored, naming: Naming) -> bool:
+    """Whether it is x, y or z at every point. Alone in a file, only beside the other two."""
+    if array.name:
+        return _leaf(array) in tuple("xyz")
+    return plain(naming.label) in tuple("xyz") and set("xyz") <= set(map(plain, naming.fellows))
 
 
 def _leaf(array: Stored) -> str:
@@ -109,7 +118,7 @@ def _times(
     return times
 
 
-def _coordinates(arrays: Sequence[Stored]) -> Coordinates:
+def find_coordinates(arrays: Sequence[Stored]) -> Coordinates:
     """From 1D arrays named after the axes, or from 3D ones that vary along one axis only."""
     found: dict[str, np.ndarray] = {}
     for array in arrays:

@@ -1,12 +1,14 @@
 """Zarr 2 and 3, with the dimension names that xarray writes."""
 
 import base64
+import math
 import struct
 from pathlib import Path
 from typing import Any
 
 import zarr
 
+from scalesplit.data.readers.contents import ALWAYS_PLAUSIBLE, require_plausible
 from scalesplit.data.readers.stored import Stored
 
 
@@ -22,6 +24,10 @@ def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
         for name, array in members
         if isinstance(array, zarr.Array) and array.dtype.kind in "fiubUTO"
     ]
+    for name, array in members:
+        # Measuring an array walks through all of its chunks, so small ones are trusted.
+        if isinstance(array, zarr.Array) and math.prod(array.shape) > ALWAYS_PLAUSIBLE:
+            require_plausible(path, name, array.shape, array.nbytes_stored())
     return arrays, dict(root.attrs)
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,10 +25,33 @@ class Trajectory:
     mask: tuple[str, ...]
 
 
+class _TimesError(ScaleSplitError):
+    """The stored times cannot order the frames."""
+
+
 def assemble(
+    files: Sequence[Contents], placement: Placement, note: Callable[[str], None], has_step: bool
+) -> list[Trajectory]:
+    """The trajectories in files that belong together. A given step replaces unusable times."""
+    notes: list[str] = []
+    try:
+        runs = _assemble(files, placement, notes.append)
+    except _TimesError:
+        if not has_step:
+            raise
+        untimed = [
+            replace(file, variables=[replace(variable, times=None) for variable in file.variables])
+            for file in files
+        ]
+        return _assemble(untimed, placement, note)
+    for message in notes:
+        note(message)
+    return runs
+
+
+def _assemble(
     files: Sequence[Contents], placement: Placement, note: Callable[[str], None]
 ) -> list[Trajectory]:
-    """The trajectories in files that belong together."""
     if (count := files[0].trajectory_count) is not None:
         return [_trajectory(files, sample, placement, note) for sample in range(count)]
     runs = _separate_runs(files, placement)
@@ -44,7 +67,10 @@ def _stamps(file: Contents, variable: Variable, sample: int) -> np.ndarray:
         return np.arange(count, dtype=np.float64)
     stamps = np.asarray(given[sample] if given.ndim == 2 else given, dtype=np.float64)[:count]
     if len(stamps) < count or not np.isfinite(stamps).all():
-        raise ScaleSplitError(f"{file.path} lacks the time of some frames of '{variable.name}'.")
+        raise _TimesError(
+            f"{file.path} lacks the time of some frames of '{variable.name}'; give --step to do "
+            "without its times."
+        )
     return stamps
 
 
@@ -121,7 +147,7 @@ def _frames(
 def _report_repeat(earlier: Piece, later: Piece, stamp: float, note: Callable[[str], None]) -> None:
     if earlier.path == later.path:
         if later.step <= 1 or _restarts_at_beginning(later):
-            raise ScaleSplitError(
+            raise _TimesError(
                 f"{later.path} holds '{later.variable.name}' twice for time {stamp:g}; "
                 "if its times are wrong, give --step."
             )
@@ -129,7 +155,7 @@ def _report_repeat(earlier: Piece, later: Piece, stamp: float, note: Callable[[s
     elif max(earlier.variable.count("t"), later.variable.count("t")) > 1:
         note(f"{later.path} repeats times of {earlier.path.name}, as after a restart; it counts.")
     else:
-        raise ScaleSplitError(
+        raise _TimesError(
             f"{earlier.path} and {later.path.name} both hold '{later.variable.name}' for frame "
             f"{stamp:g}; choose the files with --select, give each trajectory a folder, or give "
             "--step if the stored times are wrong."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scalesplit.data.readers.contents import Contents, Coordinates, Variable
+from scalesplit.data.readers.contents import Contents, Coordinates, Variable, is_monotonic
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES, Shape
 from scalesplit.grid.regions import Region
@@ -88,13 +88,12 @@ def _merge(files: Sequence[Contents], axis: int) -> np.ndarray | None:
         return None
     smallest = np.inf
     for values, file in distinct.values():
-        steps = np.diff(values)
-        if not (np.isfinite(values).all() and (np.all(steps > 0) or np.all(steps < 0))):
+        if not is_monotonic(values):
             raise ScaleSplitError(
                 f"{file.path}: its {AXES[axis]} coordinates neither increase nor decrease; "
                 "give --spacing to replace them."
             )
-        smallest = min(smallest, np.abs(steps).min(initial=np.inf))
+        smallest = min(smallest, np.abs(np.diff(values)).min(initial=np.inf))
     points = np.unique(np.concatenate([values for values, _ in distinct.values()]))
     if np.isinf(smallest):
         return points.astype(np.float64)

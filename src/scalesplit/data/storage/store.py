@@ -37,13 +37,14 @@ class Store:
                 placement = Placement(files)
                 if not placement.matches(first):
                     raise different_grids(groups[0][0].path, files[0].path)
-                found += assemble(files, placement, self.notes.append)
+                found += assemble(files, placement, self.notes.append, options.step is not None)
         self.group_sizes = [len(group) for group in runs]
         self.trajectories = list(itertools.chain(*runs))
         if not self.trajectories:
             raise ScaleSplitError(f"{name} holds no frames.")
         for run in self.trajectories:
             self._freeze_geometry(run)
+            self._keep_frames(run)
             _require_one_grid(run)
         frames = [frame for run in self.trajectories for frame in run.frames]
         self.variables = _variables(frames)
@@ -88,6 +89,13 @@ class Store:
             if self.is_geometry(name):
                 copies = [frame.pop(name) for frame in run.frames if name in frame]
                 run.static.setdefault(name, copies[0])
+
+    def _keep_frames(self, run: Trajectory) -> None:
+        if self.options.frames is not None:
+            count, kept = len(run.frames), slice(*self.options.frames)
+            run.frames, run.stamps = run.frames[kept], run.stamps[kept]
+            if not run.frames:
+                raise ScaleSplitError(f"--frames keeps none of the {count} frames of {self.name}.")
 
     def choose_fields(self) -> None:
         """Set the fields that change, and the static ones other than the geometry."""
