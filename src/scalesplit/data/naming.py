@@ -16,7 +16,7 @@ _VECTOR_NAMES = {
     **dict.fromkeys(("magneticfield", "magnetic", "b"), MAGNETIC_FIELD),
 }
 # Names that say nothing; the only vector of a flow is its velocity.
-_ANONYMOUS = ("vectors", "vector", "data", "field", "")
+_ANONYMOUS = ("vectors", "vector", "data", "field", "xarraydataarrayvariable", "")
 _SCALAR_NAMES = ("pressure", "density", "temperature")
 # Mask variables, with what their non-zero values mark where the name says it.
 MASK_NAMES: dict[str, str | None] = {

@@ -2,9 +2,11 @@ import json
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import typer
+import xarray
 from data.reading.flow_files import (
     FRAMES,
     SHAPE,
@@ -18,7 +20,7 @@ from numpy.testing import assert_array_equal
 from typer.testing import CliRunner
 
 from scalesplit.cli.inspect import inspect
-from scalesplit.data.checks import examine, require_trainable
+from scalesplit.data.checks import examination, examine, require_trainable
 from scalesplit.data.fields import Field
 from scalesplit.data.opening import from_arrays, open_dataset
 from scalesplit.errors import ScaleSplitError
@@ -106,6 +108,19 @@ def test_the_suggested_axes_repair_the_data(tmp_path, axes):
     (finding,) = examine(open_dataset(path), 10**6).findings
     order = finding.message.removesuffix(".").split()[-1]
     assert_array_equal(open_dataset(path, axes=order).frame(1), FRAMES[1, :3])
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_large_compressed_chunks_get_a_warning(tmp_path, monkeypatch, packed):
+    monkeypatch.setattr(examination, "SLOW_CHUNK", 1000)
+    encoding = {"p": {"zlib": packed, "chunksizes": (1, *SHAPE)}}
+    source = xarray.Dataset({"p": (("time", *"xyz"), FRAMES[:, 3])})
+    source.to_netcdf(tmp_path / "a.nc", encoding=encoding)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("p", data=FRAMES[:, 3], chunks=(1, *SHAPE), compression=packed or None)
+    for name in "a.nc", "a.h5":
+        findings = examine(open_dataset(tmp_path / name), 10**6).findings
+        assert [(f.kind, f.is_problem) for f in findings] == [("slow_layout", False)] * packed
 
 
 def test_inspect_prints_json_or_text(tmp_path):

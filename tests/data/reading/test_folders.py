@@ -48,8 +48,18 @@ def test_names_are_put_in_order(names):
 
 @given(st.sets(st.integers(0, 999), min_size=2), st.sampled_from(["a{}", "n64_{}_v2", "{:05d}"]))
 def test_any_counter_is_found(counters, pattern):
-    found = number_names(map(pattern.format, counters))
+    found = number_names([pattern.format(counter) for counter in counters])
     assert all(found[pattern.format(counter)].number == counter for counter in counters)
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_digits_after_a_velocitys_name_may_count_frames(tmp_path, count):
+    arrays = {f"{name}{i}": FRAMES[i, c] for i in range(count) for c, name in enumerate("uvwp")}
+    for name, values in arrays.items():
+        save(tmp_path / "scalars" / f"{name}.npy", values)
+    assert_array_equal(all_frames(open_dataset(tmp_path / "scalars")), FRAMES[:count])
+    vectors = {f"u{index + count}": frame for index, frame in enumerate(VELOCITY)}
+    assert_array_equal(all_frames(open_dataset(write_hdf5(tmp_path / "a.h5", vectors))), VELOCITY)
 
 
 @pytest.mark.parametrize("layout", ["lines", "meshes", "one file"])

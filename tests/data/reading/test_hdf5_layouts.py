@@ -170,9 +170,12 @@ def test_other_hdf5_with_a_group_for_each_run(tmp_path):
     assert_array_equal(all_frames(data, 1), 10 * FRAMES[:, :3])
 
 
-def test_coordinates_show_the_order_of_scalars(tmp_path):
-    arrays = {"theta": FRAMES[:, 3].transpose(0, 3, 2, 1), "t": TIMES}
-    arrays |= dict(zip("xyz", COORDINATES, strict=True))
+@pytest.mark.parametrize("form", [(-1,), (1, -1), (-1, 1)])
+def test_coordinates_show_the_order_of_scalars(tmp_path, form):
+    lines = zip("xyzt", [*COORDINATES, TIMES], strict=True)
+    arrays = {name: line.reshape(form) for name, line in lines}
+    arrays["theta"] = FRAMES[:, 3].transpose(0, 3, 2, 1)
     data = open_dataset(write_hdf5(tmp_path / "a.h5", arrays))
     assert_array_equal(all_frames(data), FRAMES[:, 3:])
     assert_array_equal(data.grid.coordinates[0], COORDINATES[0])
+    assert_array_equal(data.times(), TIMES)

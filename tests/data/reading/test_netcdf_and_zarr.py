@@ -168,9 +168,19 @@ def test_zarr_from_xarray_packed_and_with_a_decreasing_axis(tmp_path, version):
     packing = {"p": {"dtype": "int16", "scale_factor": 1e-3, "add_offset": 2, "_FillValue": -32768}}
     reverse = dataset.isel(y=slice(None, None, -1)).transpose("time", "y", "z", "x")
     reverse.to_zarr(tmp_path / "a.zarr", zarr_format=version, encoding=packing)
-    data = open_dataset(tmp_path / "a.zarr", fields="velocity,p")
+    data = open_dataset(tmp_path / "a.zarr")
     assert_allclose(all_frames(data), np.nan_to_num(values), atol=1e-3)
     assert_array_equal(data.read_static(whole(SHAPE))[0], building())
+
+
+def test_named_components_in_another_order_and_times_in_minutes(tmp_path):
+    velocity = ("time", "component", *"xyz"), FRAMES[:, 2::-1]
+    lines = {"time": ("time", TIMES, {"units": "minutes"}), "component": list("zyx")}
+    xarray.Dataset({"U": velocity}, lines).to_netcdf(tmp_path / "a.nc")
+    data = open_dataset(tmp_path / "a.nc")
+    assert data.channels == VELOCITY
+    assert_array_equal(all_frames(data), FRAMES[:, :3])
+    assert_allclose(data.times(), 60 * TIMES)
 
 
 def test_a_zarr_header_without_its_chunks_is_refused(tmp_path):

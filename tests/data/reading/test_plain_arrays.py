@@ -190,6 +190,30 @@ def test_a_box_of_a_large_frame_takes_little_memory(tmp_path):
     assert peak < 2**21
 
 
+def test_components_before_frames(tmp_path):
+    series = np.tile(FRAMES[:, :3], (3, 1, 1, 1, 1))
+    named, unnamed = (save(tmp_path / name, series.swapaxes(0, 1)) for name in ("u.npy", "a.npy"))
+    assert_array_equal(all_frames(open_dataset(named)), series)
+    with pytest.raises(ScaleSplitError, match="--axes ctxyz"):
+        open_dataset(unnamed)
+    assert_array_equal(all_frames(open_dataset(unnamed, axes="ctxyz")), series)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"theta": FRAMES[0, 0], "t": np.arange(SHAPE[0])},
+        {"u": FRAMES[0, 0], "v": FRAMES[0, 1]},
+        {"velocity": np.moveaxis(FRAMES[0, :2], 0, -1)},
+    ],
+)
+def test_a_2d_series_is_not_taken_for_one_3d_frame(tmp_path, arrays):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(ScaleSplitError, match=r"a.npz.*2D"):
+        open_dataset(tmp_path / "a.npz")
+    assert open_dataset(tmp_path / "a.npz", axes="xyz").shape == SHAPE
+
+
 def test_bad_numpy_files(tmp_path):
     np.save(tmp_path / "pickled.npy", np.array([{}], dtype=object))
     np.save(tmp_path / "2D.npy", np.ones((9, 2, 16, 16, 1)))

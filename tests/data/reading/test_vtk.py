@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from data.reading.flow_files import COORDINATES, FRAMES, SHAPE, TIMES, VELOCITY, all_frames
 from numpy.testing import assert_allclose, assert_array_equal
-from vtkmodules import vtkCommonCore, vtkIOLegacy, vtkIOXML
+from vtkmodules import vtkCommonCore, vtkIOLegacy, vtkIOParallelXML, vtkIOXML
 from vtkmodules import vtkCommonDataModel as model
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
@@ -93,6 +93,17 @@ def test_a_collection_gives_times_and_joins_parts(tmp_path):
     (tmp_path / "8_1.vti").unlink()
     with pytest.raises(ScaleSplitError, match=r"8_1.vti, which is missing"):
         open_dataset(tmp_path)
+
+
+def test_a_parallel_files_pieces_are_not_frames(tmp_path):
+    for index, frame in enumerate(FRAMES):
+        writer = vtkIOParallelXML.vtkXMLPImageDataWriter()
+        writer.SetFileName(str(tmp_path / f"flow_{index}.pvti"))
+        writer.SetInputData(make_grid("ImageData", frame))
+        writer.SetNumberOfPieces(2)
+        writer.SetEndPiece(1)
+        writer.Write()
+    assert_array_equal(all_frames(open_dataset(tmp_path)), FRAMES)
 
 
 @pytest.mark.parametrize("mode", ["legacy binary", "raw"])

@@ -1,5 +1,6 @@
 """Finding what ruins training, in one streamed pass over the frames."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ UNLEARNABLE = 0.2
 HARD = 0.6
 # Larger blocks fall out of the cache and gain nothing.
 _MAX_BLOCK_CELLS = 2**21
+# Values in a compressed chunk; a patch has about a hundredth of this many.
+SLOW_CHUNK = 2**21
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ def examine(data: Dataset, max_cells: int) -> Examination:
             findings += _in_statics(data, trajectory, regions)
     divergence, swapped = _axis_order(data)
     correlation = correlations.median()
-    findings += [*swapped, *_step(data, correlation)]
+    findings += [*swapped, *_step(data, correlation), *_slow_layout(data)]
     return Examination(findings, low, high, correlation, divergence)
 
 
@@ -111,6 +114,17 @@ def _step(data: Dataset, correlation: float | None) -> Iterator[Finding]:
         f"{remedy}.",
         is_problem=abs(correlation) < UNLEARNABLE,
     )
+
+
+def _slow_layout(data: Dataset) -> Iterator[Finding]:
+    arrays = (data.store.variables[name].array for name, _ in data.store.moving.sources)
+    chunk = max((getattr(array, "chunks", None) or (1,) for array in arrays), key=math.prod)
+    if math.prod(chunk) >= SLOW_CHUNK:
+        message = (
+            f"Reading any patch unpacks whole chunks of {' × '.join(map(str, chunk))}, which is "
+            "slow and takes their memory; `scalesplit convert` rewrites the data for patch reads."
+        )
+        yield Finding("slow_layout", message, is_problem=False)
 
 
 def _axis_order(data: Dataset) -> tuple[float | None, list[Finding]]:

@@ -16,6 +16,7 @@ _SHORTEST_AXIS = 4
 _SCALAR = re.compile(
     r"w|p|pres|pressure|rho|density|theta|temp|temperature|(u|v|b|vel|velocity)[xyz1-3]"
 )
+_COMPONENTS = ("u", "v", "w"), ("ux", "uy", "uz"), ("vx", "vy", "vz")
 _WORDS = {"n": "trajectory", "t": "time", "c": "channel"}
 
 
@@ -55,6 +56,14 @@ def guess_axes(
         return "".join(next(spatial) if axis in "xyz" else axis for axis in given)
     extra = len(shape) - 3
     scalar = is_geometry(name) or any(_SCALAR.fullmatch(plain(other)) for other in fellows)
+    if extra == 2 and shape[0] == 3 and 3 not in (shape[1], shape[-1]) and not scalar:
+        if is_vector_name(name):
+            return "ctxyz"
+        if min(shape[1], shape[-1]) > _MOST_CHANNELS:
+            raise ScaleSplitError(
+                f"{path}: '{name}' is {stored}; add --axes ctxyz if its first axis counts "
+                "components, or --axes ntxyz if it counts trajectories."
+            )
     # Each layout puts the channels before or after the spatial axes; the shorter axis wins.
     before, after = shape[extra - 1], shape[-1]
     count = min(before, after)
@@ -69,12 +78,27 @@ def guess_axes(
     sizes = [size for size, axis in zip(shape, axes, strict=False) if axis in "xyz"]
     if len(axes) != len(shape) or extra - channelled > 2:
         raise ScaleSplitError(f"{path}: '{name}' is {stored}; say what its axes are with --axes.")
-    if min(sizes) < _SHORTEST_AXIS and (options.axes is None or min(sizes) < 2):
+    flat = min(sizes) < _SHORTEST_AXIS or (
+        not is_frame and options.channels is None and _is_2d_series(axes, shape, times, fellows)
+    )
+    if min(sizes) < 2 or (flat and options.axes is None):
         raise ScaleSplitError(
-            f"{path}: '{name}' is {stored}, which looks like 2D data; only 3D grids are read "
-            "(if it is one, say what its axes are with --axes)."
+            f"{path}: '{name}' is {stored}, which looks like 2D or unstructured data; only 3D "
+            "grids are read (if it is one, say what its axes are with --axes)."
         )
     return axes
+
+
+def _is_2d_series(
+    axes: str, shape: tuple[int, ...], times: np.ndarray | None, fellows: Collection[str]
+) -> bool:
+    """Whether what could be one 3D frame has a time for each plane, or only two components."""
+    if axes not in ("xyz", "xyzc"):
+        return False
+    if times is not None:
+        return len(times) == shape[0]
+    names = set(map(plain, fellows))
+    return shape[3:] == (2,) or any({x, y} <= names and z not in names for x, y, z in _COMPONENTS)
 
 
 def _lists_channels(

@@ -23,6 +23,7 @@ MAX_CHANNELS = 256
 ALWAYS_PLAUSIBLE = 2**30
 # Where solids show in files that promise nothing about them.
 IN_VALUES = ("fill", "zero")
+NO_VOLUME = "holds no 3D array of real numbers; 2D, unstructured and complex data are not read."
 
 
 class NoVolumeError(ScaleSplitError):
@@ -30,7 +31,10 @@ class NoVolumeError(ScaleSplitError):
 
 
 class LazyArray(Protocol):
-    """Indexed by one integer or plain slice per axis; safe to read from any thread."""
+    """Indexed by one integer or plain slice per axis; safe to read from any thread.
+
+    One that can only be read a whole chunk at a time also has `chunks`, their shape.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -102,7 +106,7 @@ def require_sane(contents: Contents) -> None:
     """Refuse 2D data and sizes that no real file has, before anything is allocated for them."""
     path = contents.path
     if not contents.variables:
-        raise NoVolumeError(f"{path} holds no 3D array of numbers; 2D data are not read.")
+        raise NoVolumeError(f"{path} {NO_VOLUME}")
     for variable in contents.variables:
         stored = " × ".join(map(str, variable.array.shape))
         if len(variable.axes) != len(variable.array.shape):

@@ -22,7 +22,7 @@ _OTHER_VECTORS = ("vorticity", "vort", "omega", "momentum", "force", "forcing")
 
 
 def describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Contents]:
-    numbered = number_names(map(_stem, files))
+    numbered = number_names([_stem(file) for file in files])
     names = {file: numbered[_stem(file)] for file in files}
     families = Counter(label for label, _ in names.values())
     sizes = {file: file.stat().st_size if file.exists() else 0 for file in files}

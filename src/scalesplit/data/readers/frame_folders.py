@@ -21,7 +21,7 @@ def join_frame_folders(folders: Mapping[Path, list[Contents]]) -> dict[Path, lis
         families[folder.parent].append(folder)
     joined: dict[Path, list[Contents]] = {}
     for parent, members in families.items():
-        names = number_names(folder.name for folder in members)
+        names = number_names([folder.name for folder in members])
         numbers = {name.number for name in names.values()} - {None}
         if (
             1 < len(numbers) == len(members)

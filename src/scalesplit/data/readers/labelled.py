@@ -93,7 +93,7 @@ def describe(
                 axes,
                 times=times,
                 static=timed and "t" not in axes,
-                channels=_channel_names(listed),
+                channels=_channel_names(listed, name),
                 staggered=staggered,
                 first=tuple(offset or 0 for offset in first),
                 **array.decoding,
@@ -101,7 +101,8 @@ def describe(
         )
     if any("n" in axes for axes in fields.values()):
         contents.trajectory_count = max(variable.count("n") for variable in contents.variables)
-    contents.ordered = all(len(counts) == 1 for counts in used) and all(centres)
+    # Zarr lists its arrays alphabetically.
+    contents.ordered = kind != "Zarr" and all(len(counts) == 1 for counts in used) and all(centres)
     _name_solver(contents, {name for counts in used for name in counts})
     return contents
 
@@ -123,19 +124,22 @@ def _first_face(faces: np.ndarray | None, centres: np.ndarray | None) -> int | N
     return int(share > 0) if abs(len(faces) - len(centres)) <= 1 and abs(share) < 1 else None
 
 
-def _channel_names(scale: Stored | None) -> tuple[str, ...] | None:
+def _channel_names(scale: Stored | None, variable: str) -> tuple[str, ...] | None:
     if scale is None or not scale.is_text:
         return None
     names = tuple(
         item.decode() if isinstance(item, bytes) else item for item in scale.raw().tolist()
     )
-    return None if tuple(name.lower() for name in names) == ("x", "y", "z") else names
+    axes = [name.lower() for name in names]
+    if sorted(axes) != list("xyz"):
+        return names
+    return None if axes == list("xyz") else tuple(f"{variable}_{axis}" for axis in axes)
 
 
 def _times(
     dimensions: _Dimensions, fields: Mapping[Stored, str], attributes: Mapping[str, object]
 ) -> tuple[np.ndarray | None, float | None]:
-    """Times, and the date that they count from. Times with a date are in seconds."""
+    """Times, and the date that they count from. Times with a unit are in seconds."""
     names = [array.dimensions[axes.index("t")] for array, axes in fields.items() if "t" in axes]
     scales = [dimensions.scales.get(name) for name in (*names[:1], "time", "Time", "t")]
     scale = next((scale for scale in scales if scale and not scale.is_text), None)
@@ -144,15 +148,17 @@ def _times(
         is_number = stated is not None and np.asarray(stated).dtype.kind in "fiu"
         return (np.ravel(np.asarray(stated, dtype=float)) if is_number else None), None
     times = np.ravel(scale.values())
-    pattern = r"(milli|micro|nano)?(second|minute|hour|day)s? since (\d.*)"
+    pattern = r"(milli|micro|nano)?(second|minute|hour|day)s?(?: since (?:(\d.*)|.*))?"
     if not (units := re.fullmatch(pattern, str(scale.attributes.get("units", "")).strip())):
         return times, None
+    seconds = times * _SECONDS[units[2]] * _SECONDS_BY_PREFIX.get(units[1], 1)
+    if units[3] is None:
+        return seconds, None
     import cftime
 
     calendar = str(scale.attributes.get("calendar", "standard"))
     date = cftime.num2date(0, f"seconds since {units[3]}", calendar)
-    epoch = float(cftime.date2num(date, "seconds since 1970-01-01", calendar))
-    return times * _SECONDS[units[2]] * _SECONDS_BY_PREFIX.get(units[1], 1), epoch
+    return seconds, float(cftime.date2num(date, "seconds since 1970-01-01", calendar))
 
 
 def _name_solver(contents: Contents, dimensions: set[str]) -> None:

@@ -34,7 +34,9 @@ def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
                 attributes.setdefault(
                     "_FillValue", netCDF4.default_fillvals[variable.dtype.str[1:]]
                 )
-            array = _NetcdfArray(handle, name, variable.shape)
+            packed = any((variable.filters() or {}).values())
+            chunks = tuple(variable.chunking()) if packed else None
+            array = _NetcdfArray(handle, name, variable.shape, chunks)
             arrays.append(Stored(name, array, variable.dimensions, attributes, is_text))
         return arrays, dict(file.__dict__)
 
@@ -92,6 +94,7 @@ class _NetcdfArray:
     handle: handles.Handle
     name: str
     shape: tuple[int, ...]
+    chunks: tuple[int, ...] | None
 
     def __getitem__(self, index: Index) -> np.ndarray:
         with handles.lock:

@@ -2,14 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-# The digit in u1, u2 and u3 numbers a component, not a frame.
-_NUMBER = re.compile(
-    r"(?<![a-z])(?:u|v|b|vel|velocity)[0-3](?![\d.])|(\d+(?:\.\d+)?(?:e[-+]\d+)?)", re.IGNORECASE
-)
+_NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)"
+_INDEXED = re.compile(r"(?<![a-z])(u|v|w|b|vel|velocity)(\d+)(?![\d.])", re.IGNORECASE)
 # A number, shown as NUL, with the word that says what it counts: t80, Re100, step_7.
 _COUNTER = re.compile(r"(?<![a-z])((step|time|frame|iter|it)[-_ =]|[a-z]*)\0", re.IGNORECASE)
 _DATE = re.compile(
@@ -23,13 +21,14 @@ class Numbered(NamedTuple):
     number: float | None
 
 
-def number_names(names: Iterable[str]) -> dict[str, Numbered]:
+def number_names(names: Collection[str]) -> dict[str, Numbered]:
     """Of several numbers in a name, the frame's is the last that tells its fellows apart."""
     families: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    number = _number_pattern(names)
     for name in names:
         undated = _DATE.sub(_in_seconds, name)
-        pattern = _NUMBER.sub(lambda match: "\0" if match[1] else match[0], undated)
-        families[pattern][name] = list(filter(None, _NUMBER.findall(undated)))
+        pattern = number.sub(lambda match: "\0" if match[1] else match[0], undated)
+        families[pattern][name] = list(filter(None, number.findall(undated)))
     found = {}
     for pattern, members in families.items():
         columns = [_numbers(texts) for texts in zip(*members.values(), strict=True)]
@@ -38,6 +37,18 @@ def number_names(names: Iterable[str]) -> dict[str, Numbered]:
         for index, name in enumerate(members):
             found[name] = Numbered(label, None if column is None else column[index])
     return found
+
+
+def _number_pattern(names: Collection[str]) -> re.Pattern[str]:
+    """The digits of u1, u2 and u3 number components, unless there is a u4, or a w1 beside them."""
+    digits: dict[str, set[str]] = defaultdict(set)
+    for name in names:
+        for stem, index in _INDEXED.findall(name):
+            digits[stem.lower()].add(index)
+    stems = [stem for stem, found in digits.items() if found <= set("012") or found <= set("123")]
+    if not stems or "w" in digits:
+        return re.compile(_NUMBER, re.IGNORECASE)
+    return re.compile(rf"(?<![a-z])(?:{'|'.join(stems)})\d(?![\d.])|{_NUMBER}", re.IGNORECASE)
 
 
 def _in_seconds(match: re.Match[str]) -> str:

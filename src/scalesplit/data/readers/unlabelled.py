@@ -11,7 +11,13 @@ import numpy as np
 from scalesplit.data.naming import plain
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers.axis_guess import Naming, guess_axes, in_words
-from scalesplit.data.readers.contents import Contents, Coordinates, NoVolumeError, Variable
+from scalesplit.data.readers.contents import (
+    NO_VOLUME,
+    Contents,
+    Coordinates,
+    NoVolumeError,
+    Variable,
+)
 from scalesplit.data.readers.numbering import Numbered, number_names
 from scalesplit.data.readers.stored import Stored
 
@@ -26,7 +32,7 @@ def describe(
     coordinates = find_coordinates(numeric)
     flat = coordinates[2] is None and all(values is not None for values in coordinates[:2])
     if flat or not volumes:
-        raise NoVolumeError(f"{path} holds no 3D array of numbers; 2D data are not read.")
+        raise NoVolumeError(f"{path} {NO_VOLUME}")
     names = _names(volumes)
     numbers = sorted({number for _, number in names.values() if number is not None})
     fellows: dict[tuple[int, ...], set[str]] = defaultdict(set)
@@ -68,7 +74,12 @@ def describe(
 
 def is_clock(array: Stored) -> bool:
     names = "t", "time", "times", "tcoordinate", "simtime"
-    return len(array.shape) <= 1 and not array.is_text and _leaf(array) in names
+    return _is_line(array) and not array.is_text and _leaf(array) in names
+
+
+def _is_line(array: Stored) -> bool:
+    """MATLAB stores a list as a row or a column."""
+    return len(array.shape) <= 1 or (len(array.shape) == 2 and 1 in array.shape)
 
 
 def _is_mesh(array: Stored, naming: Naming) -> bool:
@@ -84,7 +95,7 @@ def _leaf(array: Stored) -> str:
 
 def _names(volumes: Sequence[Stored]) -> dict[str, Numbered]:
     """Each array's name without its groups, and its frame number if it has one."""
-    numbered = number_names(array.name for array in volumes)
+    numbered = number_names([array.name for array in volumes])
     families = Counter(label for label, _ in numbered.values())
     names = {}
     for path, (label, number) in numbered.items():
@@ -123,8 +134,11 @@ def find_coordinates(arrays: Sequence[Stored]) -> Coordinates:
     found: dict[str, np.ndarray] = {}
     for array in arrays:
         axis = re.fullmatch(r"(?:grid)?([xyz])(?:s|c|coor|coords?|coordinates?)?", _leaf(array))
-        if axis and axis[1] not in found and len(array.shape) in (1, 3):
-            found[axis[1]] = _varying_line(array) if array.shape[1:] else array.values()
+        if axis and axis[1] not in found:
+            if len(array.shape) == 3:
+                found[axis[1]] = _varying_line(array)
+            elif array.shape and _is_line(array):
+                found[axis[1]] = np.ravel(array.values())
     return tuple(map(found.get, "xyz"))
 
 

@@ -41,8 +41,10 @@ def describe(path: Path, nesting: int = 0) -> list[Contents]:
 
 def _listed(path: Path, nesting: int) -> list[Contents]:
     root = ElementTree.parse(path).getroot()
+    # Processes with nothing of their own to write repeat another's piece.
+    pieces = {piece.get("Extent"): piece for piece in root.iter("Piece")}
     contents = []
-    for position, entry in enumerate([*root.iter("DataSet"), *root.iter("Piece")]):
+    for position, entry in enumerate([*root.iter("DataSet"), *pieces.values()]):
         name = entry.get("file") or entry.get("Source") or ""
         file = path.parent / name.strip().replace("\\", "/")
         if not file.is_file():
