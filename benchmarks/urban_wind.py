@@ -1,24 +1,28 @@
-"""How well a surrogate keeps the wind at pedestrian height, for docs/wind.md.
+"""How well surrogates keep the wind at pedestrian height, for docs/wind.md.
 
-python benchmarks/urban_wind.py bias RUN
-python benchmarks/urban_wind.py transfer FOLDER --size 48 --minutes 10
+python benchmarks/urban_wind.py FOLDER --size 64 --minutes 10
+
+One model learns `simulate urban` as it comes. Another learns several wind directions and districts,
+and is tested on new simulations. FOLDER keeps the flows and the runs.
 """
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
+from typer import Option
 
 import scalesplit
 from scalesplit.data.dataset import Dataset
 from scalesplit.evaluation.scoring import open_for
-from scalesplit.evaluation.wind.options import wind_options
-from scalesplit.evaluation.wind.study import QUANTITIES, study_wind
+from scalesplit.evaluation.wind.study import QUANTITIES, WindStudy
 from scalesplit.memory import Budget
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.workspace import Workspace
 from scalesplit.training.recipe import parse_assignment
 
+# 270 is not first, so that the seen case below starts from other noise than any in training.
 DIRECTIONS = (180.0, 270.0, 225.0, 315.0)
 # Each test is a new simulation, of a direction on the first district that a seed draws.
 TESTS = {
@@ -26,35 +30,27 @@ TESTS = {
     "held-out direction": (247.5, 0),
     "held-out layout": (270.0, 1),
 }
-WIND_COLUMNS = ("inflow", *(f"{name} bias" for name in QUANTITIES), "hit rate", "FAC2")
-
-Rollout = Annotated[int, typer.Option(help="Steps of each long rollout.")]
-app = typer.Typer(add_completion=False, help=__doc__)
-
-
-@app.command()
-def bias(run: Path, data: str | None = None, rollout: Rollout = 150, device: str = "auto") -> None:
-    """The bias of a run's mean and gust speed, against its own data or other data."""
-    model = scalesplit.load(run, device=device)
-    print_table(WIND_COLUMNS, wind_rows(model, open_for(model, data), rollout))
+COLUMNS = (
+    *("test", "one-step NMSE", "persistence", "inflow"),
+    *(f"{quantity} bias" for quantity in QUANTITIES),
+    *("hit rate", "FAC2", "gust bias if steady"),
+)
 
 
-@app.command()
-def transfer(
+def main(
     folder: Path,
-    size: int = 48,
-    frames: Annotated[int, typer.Option(help="Frames of each training trajectory.")] = 40,
+    size: int = 64,
+    minutes: Annotated[float | None, Option(help="Training time of each model.")] = None,
+    only: Annotated[Literal["bias", "transfer"] | None, Option(help="Skip the other.")] = None,
+    run: Annotated[Path | None, Option(help="Measure this run's bias instead of training.")] = None,
+    frames: Annotated[int, Option(help="Training frames of each direction and layout.")] = 40,
     layouts: int = 3,
-    minutes: float | None = None,
-    steps: Annotated[int | None, typer.Option(help="Updates in each of --stages.")] = None,
-    stages: str = "parent_training,pretraining,fine_tuning",
-    changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE")] = None,
-    rollout: Rollout = 100,
+    rollout: Annotated[int, Option(help="Steps of each long rollout.")] = 100,
+    recipe: str = "default",
+    changes: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE")] = None,
     device: str = "auto",
 ) -> None:
-    """Train on several directions and layouts, and test on others. FOLDER keeps the flows."""
-
-    def flow(directions: tuple[float, ...], **options: int) -> Dataset:
+    def flow(directions: Sequence[float], **options: int) -> Dataset:
         # The name holds all that makes a flow, so that a kept one is never taken for another.
         parts = [size, *directions, *(f"{key}{value}" for key, value in options.items())]
         path = folder / f"urban-{'-'.join(map(str, parts))}.h5"
@@ -64,51 +60,51 @@ def transfer(
             )
         return scalesplit.open_dataset(path)
 
-    # The last two trajectories repeat earlier cases, and are the validation and test sets.
-    count = len(DIRECTIONS) * layouts + 2
-    training = flow(DIRECTIONS, layouts=layouts, trajectories=count, frames=frames)
-    tests = {
-        name: flow((direction,), seed=seed, frames=rollout + 1)
-        for name, (direction, seed) in TESTS.items()
-    }
-    settings = {} if steps is None else {f"{stage}.steps": steps for stage in stages.split(",")}
-    model = scalesplit.train(
-        training,
-        folder / "run",
-        minutes=minutes,
-        settings=settings | dict(map(parse_assignment, changes or [])),
-        device=device,
-        overwrite=True,
-    )
-    rows = []
-    for name, data in tests.items():
-        scores = scalesplit.evaluate(model, data, steps=1)
-        errors = [f"{scores[key]:.3g}" for key in ("one_step_nmse", "persistence_nmse")]
-        velocity = [scores["channels"][f"velocity_{axis}"]["one_step_nmse"] for axis in "xyz"]
-        errors.append(", ".join(f"{error:.2g}" for error in velocity))
-        rows += [[name, *errors, *row] for row in wind_rows(model, data, rollout)]
-    print_table(("test", "one-step NMSE", "persistence", "of u, v, w", *WIND_COLUMNS), rows)
+    def train(data: Dataset, name: str) -> Surrogate:
+        """The same command again resumes, or finds the run finished."""
+        settings = dict(map(parse_assignment, changes or []))
+        return scalesplit.train(
+            data, folder / name, recipe=recipe, minutes=minutes, settings=settings, device=device
+        )
+
+    print_row(COLUMNS)
+    print_row(["---"] * len(COLUMNS))
+    if only != "transfer":
+        model = scalesplit.load(run, device=device) if run else train(flow([270.0]), "bias")
+        for row in measure(model, open_for(model), rollout):
+            print_row(["own test set", *row])
+    if only != "bias":
+        # The last two trajectories repeat earlier cases, and are the validation and test sets.
+        count = len(DIRECTIONS) * layouts + 2
+        cases = flow(DIRECTIONS, layouts=layouts, trajectories=count, frames=frames)
+        model = train(cases, "transfer")
+        for name, (direction, seed) in TESTS.items():
+            for row in measure(model, flow([direction], seed=seed, frames=rollout + 1), rollout):
+                print_row([name, *row])
 
 
-def wind_rows(model: Surrogate, data: Dataset, steps: int) -> list[list[str]]:
-    """With the inflow free and held; the hit rate and FAC2 are of the mean speed."""
-    rows = []
+def measure(model: Surrogate, data: Dataset, steps: int) -> Iterator[list[str]]:
+    """With the inflow free and held. The hit rate and FAC2 are of the mean speed.
+
+    The last figure is the gust bias of a model with the exact mean and no fluctuation at all.
+    """
+    scores = scalesplit.evaluate(model, data, steps=1)
+    errors = [f"{scores[key] or float('nan'):.3g}" for key in ("one_step_nmse", "persistence_nmse")]
     for name, inflow in ("free", None), ("held", "start"):
-        options = wind_options(steps=steps, inflow=inflow)
-        (case,) = study_wind(model, data, Workspace(Budget(), model.device), options).cases
+        options = scalesplit.wind_options(steps=steps, inflow=inflow)
+        (case,) = WindStudy(model, data, Workspace(Budget(), model.device), options).cases
         if case.predicted is None:
-            rows.append([name, case.failure, *["–"] * (len(WIND_COLUMNS) - 2)])
+            yield [*errors, name, case.failure]
             continue
-        mean = case.agreement("mean")
+        mean, gust = case.agreement("mean"), case.agreement("gust")
         biases = [f"{case.agreement(quantity).bias:+.1%}" for quantity in QUANTITIES]
-        rows.append([name, *biases, f"{mean.hit_rate:.2f}", f"{mean.fac2:.2f}"])
-    return rows
+        steady = f"{mean.simulated / gust.simulated - 1:+.1%}"
+        yield [*errors, name, *biases, f"{mean.hit_rate:.2f}", f"{mean.fac2:.2f}", steady]
 
 
-def print_table(columns: tuple[str, ...], rows: list[list[str]]) -> None:
-    for row in columns, ["---"] * len(columns), *rows:
-        print(f"| {' | '.join(row)} |")
+def print_row(cells: Sequence[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    app()
+    typer.run(main)

@@ -1,13 +1,8 @@
 """A small district with an analytic wind, for the tests of wind statistics."""
 
 import numpy as np
-import torch
 
 from scalesplit import Field, Grid, from_arrays
-from scalesplit.memory import Budget
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.specification import Architecture, Problem, Specification
-from scalesplit.surrogate.workspace import Workspace
 
 FIELDS = (Field("temperature"), Field("velocity", 1))
 GRID = Grid.uniform((12, 10, 8), (4.0, 4.0, 2.0), (False, False, False), (102.0, 2.0, 1.0))
@@ -36,22 +31,3 @@ def town(directions=(270,), solids=None, frames=8):
     solids = [block()] * len(directions) if solids is None else solids
     values = [wind(*case, frames) for case in zip(directions, solids, strict=True)]
     return from_arrays(np.stack(values), fields=FIELDS, grid=GRID, solid=np.stack(solids))
-
-
-def workspace():
-    return Workspace(Budget(), torch.device("cpu"))
-
-
-class Damped(Surrogate):
-    """Multiplies the velocity by a factor each step, so that its statistics are known."""
-
-    def __init__(self, data, factor=1.0):
-        child = {"network": {"kind": "fourier", "width": 4, "depth": 1, "modes": 2}, "patch": 8}
-        architecture = Architecture(parent=None, child=child)
-        super().__init__(Specification(problem=Problem.of(data, [1.0]), architecture=architecture))
-        self.factors = torch.tensor([1.0, factor, factor, factor]).reshape(4, 1, 1, 1)
-        self.child.normalization.peak.fill_(100.0)
-
-    def advance(self, step, workspace):
-        for region in workspace.regions(self.grid, 4):
-            yield region, self.factors * step.state.read(0, region)

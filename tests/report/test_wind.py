@@ -2,23 +2,26 @@ import io
 
 import numpy as np
 import pytest
-from toy_flows import dataset
-from toy_town import Damped, town, workspace
+from toy_models import Damped, workspace
+from toy_town import town
 
 from scalesplit import ScaleSplitError
 from scalesplit.evaluation.wind.options import wind_options
+from scalesplit.evaluation.wind.study import WindStudy
 from scalesplit.report.wind.sections import wind_sections
 
 
 def sections(data, factor=1.0, **options):
-    return wind_sections(Damped(data, factor), data, workspace(), wind_options(**options))
+    return wind_sections(
+        WindStudy(Damped(data, factor), data, workspace(), wind_options(**options))
+    )
 
 
 def test_a_calm_surrogate_is_called_unsafe_and_maps_hold_for_one_wind():
     maps, comfort, probes = sections(town(), 0.5, steps=2)
     # 1.1 × (0.5 + 0.25) / 2 of the true mean.
     assert maps.tables["wind_agreement"].rows[0][5] == pytest.approx(-58.75, abs=1e-3)
-    assert "unsafe" in maps.findings[-1]
+    assert "unsafe" in maps.findings[0].text
     assert "this wind only" in maps.figures["wind_maps"].get_suptitle()
     assert "this wind only" in comfort.figures["comfort_maps"].get_suptitle()
     assert [row[1:] for row in comfort.tables["comfort_classes"].rows[:2]] == [[0, 100], [100, 0]]
@@ -42,10 +45,6 @@ def test_a_diverged_rollout_gives_no_maps():
     (section,) = sections(town(), 100.0)
     assert "diverged at step 2" in section.left_out
     assert not section.figures
-
-
-def test_flows_without_buildings_have_no_wind_sections():
-    assert sections(dataset()) == []
 
 
 def test_another_inflow_cannot_be_compared():

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import xarray
 from toy_flows import PAPER
-from toy_town import AIR, FIELDS, GRID, WALL, Damped, Z, block, town
+from toy_models import Damped
+from toy_town import AIR, FIELDS, GRID, WALL, Z, block, town
 
 import scalesplit
 from scalesplit import ScaleSplitError, open_dataset, predict_to_file

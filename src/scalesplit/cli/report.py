@@ -8,7 +8,6 @@ from typer import Option
 from scalesplit.cli.data_options import with_data_options
 from scalesplit.cli.options import Device, Json, Memory, OptionalData, Overwrite, Parent, Run
 from scalesplit.cli.wind_options import with_wind_options
-from scalesplit.files import refuse_existing
 from scalesplit.progress import note
 
 
@@ -39,14 +38,14 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one page that shows whether to trust a run: errors, pictures and physics."""
-    page = (out or run / "report.html").expanduser()
-    refuse_existing(page, overwrite=overwrite)
-
-    from scalesplit.report.document import refuse_filled
+    from scalesplit.report.document import check_folder, check_page
+    from scalesplit.workflows.predict import existing_folder
     from scalesplit.workflows.report import build_report
 
+    page = (out or run / "report.html").expanduser()
+    check_page(page, overwrite=overwrite)
     if export is not None:
-        refuse_filled(export.expanduser(), overwrite=overwrite)
+        check_folder(export.expanduser(), overwrite=overwrite)
     result = build_report(
         run,
         data,
@@ -58,7 +57,7 @@ def report(
         parent=parent,
         memory=memory,
         device=device,
-        scratch=next(folder for folder in page.absolute().parents if folder.exists()),
+        scratch=existing_folder(page),
         reading=reading,
     )
     result.save(page, overwrite=overwrite)

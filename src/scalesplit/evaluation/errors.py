@@ -68,6 +68,17 @@ class ErrorSums:
         return torch.where(truth > 0, coefficient, torch.nan)
 
 
+class Difference(Frames):
+    """One field less another, computed as it is read."""
+
+    def __init__(self, first: Frames, second: Frames) -> None:
+        super().__init__(first.grid, first.count, first.channels)
+        self.first, self.second = first, second
+
+    def read(self, row: int, region: Region) -> Values:
+        return self.first.read(row, region).cpu() - self.second.read(row, region).cpu()
+
+
 def fluid_cells(solids: Frames | None, region: Region, device: torch.device) -> Tensor | None:
     """Where the first channel of `solids` marks no solid; None without solids."""
     return solids and solids.read(0, region)[0].to(device) < 0.5

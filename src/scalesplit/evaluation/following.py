@@ -19,6 +19,7 @@ from scalesplit.surrogate.streaming import stream_rollout
 from scalesplit.surrogate.workspace import Workspace
 
 SURROGATE, PERSISTENCE, PARENT_ALONE = "surrogate", "persistence", "Parent alone"
+SIMULATION, ERROR = "simulation", "error"
 MEASURES = ("nmse", "nrmse", "vrmse", "correlation")
 
 
@@ -26,6 +27,8 @@ MEASURES = ("nmse", "nrmse", "vrmse", "correlation")
 class Moment:
     """One step of a rollout. A method that has diverged is missing from `predictions`."""
 
+    # The trajectory and the frame that the rollout began at.
+    start: tuple[int, int]
     step: int
     interval: float
     static: Frames | None
@@ -60,7 +63,8 @@ def follow(
 ) -> Iterator[Moment]:
     """Roll out along `segment`, and on without a truth if `steps` is longer than that."""
     trajectory = segment[0].trajectory
-    start = workspace.hold(stored_frames(data, [(trajectory, segment[0].start)]))
+    origin = trajectory, segment[0].start
+    start = workspace.hold(stored_frames(data, [origin]))
     static = stored_static(data, [trajectory])
     static = static and workspace.hold(static)
     solids = static if model.problem.has_solids else None
@@ -80,9 +84,8 @@ def follow(
         if index < len(segment):
             truth = workspace.hold(stored_frames(data, [(trajectory, segment[index].end)]))
             errors = compare(predictions, truth, solids, workspace)
-        yield Moment(
-            index + 1, interval, static, solids, truth, predictions, errors, seconds[SURROGATE]
-        )
+        taken = seconds[SURROGATE]
+        yield Moment(origin, index + 1, interval, static, solids, truth, predictions, errors, taken)
 
 
 def without_child(model: Surrogate) -> Surrogate | None:

@@ -8,8 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.evaluation.errors import compare
-from scalesplit.evaluation.following import PERSISTENCE, SURROGATE, Moment
-from scalesplit.evaluation.physics.record import SIMULATION
+from scalesplit.evaluation.following import PERSISTENCE, SIMULATION, SURROGATE, Moment
 from scalesplit.surrogate.frames import Frames
 from scalesplit.surrogate.workspace import Workspace
 

@@ -23,6 +23,7 @@ from scalesplit.evaluation.physics.record import Physics
 from scalesplit.evaluation.scoring import rollout_segments, unseen_pairs
 from scalesplit.evaluation.stability import Stability
 from scalesplit.evaluation.views import Views, spread
+from scalesplit.evaluation.wind.site import vertical_axis
 from scalesplit.hardware import Patience
 from scalesplit.progress import progress_bar
 from scalesplit.surrogate.model import Surrogate
@@ -33,6 +34,8 @@ DISSECTED_PAIRS = 3
 # Seconds of prediction before a study compiles.
 PATIENCE = 60.0
 MOST_STEPS = 100_000
+
+Observer = Callable[[Moment], None]
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,14 @@ class Study:
     views: Views
 
 
-def run_study(model: Surrogate, data: Dataset, workspace: Workspace, effort: Effort) -> Study:
+def run_study(
+    model: Surrogate,
+    data: Dataset,
+    workspace: Workspace,
+    effort: Effort,
+    listeners: Sequence[Observer] = (),
+) -> Study:
+    """`listeners` are shown each step of the first rollout."""
     pairs, protocol = unseen_pairs(model, data), model.specification.protocol
     segments = rollout_segments(pairs, effort.steps or protocol.steps, protocol.segment)
     segments = [segments[index] for index in spread(len(segments), effort.rollouts)]
@@ -86,15 +96,18 @@ def run_study(model: Surrogate, data: Dataset, workspace: Workspace, effort: Eff
 
     alone = without_child(model)
     methods = [SURROGATE, PERSISTENCE] + [PARENT_ALONE] * (alone is not None)
-    anatomy = None if model.child is None else Anatomy(model, workspace)
     physics = Physics(model.problem, compared, long_steps, workspace.budget)
-    stability, views = Stability(workspace), Views(model.grid, len(model.channels), compared)
+    workspace = Workspace(workspace.budget, workspace.device, workspace.folder, physics.reserve)
+    anatomy = None if model.child is None else Anatomy(model, workspace)
+    solids = data.statics.mask(segments[0][0].trajectory)
+    up = None if solids is None else vertical_axis(data, solids)
+    stability, views = Stability(workspace), Views(model.grid, len(model.channels), compared, up)
     seconds: list[float] = []
     total = sum(map(len, chains)) + long_steps - compared
 
     def run(index: int, chain: Sequence[Pair], show: Callable[[float], None]) -> Tensor:
         scores, first = [], index == 0
-        observers: list[Callable[[Moment], None]] = [stability.add, physics.add, views.add] * first
+        observers: list[Observer] = [stability.add, physics.add, views.add, *listeners] * first
         steps = long_steps * first
         for moment in follow(model, data, chain, workspace, parent_alone=alone, steps=steps):
             if moment.truth is not None:

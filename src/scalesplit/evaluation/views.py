@@ -15,6 +15,8 @@ MOST_STEPS = 16
 # Over all planes, channels and steps of one field: this bounds the size of the page.
 MOST_PIXELS = 1_500_000
 BOX_SIDE = 96
+# A plan cuts through the buildings, at this share of the levels.
+PLAN_HEIGHT = 1 / 8
 
 
 class Plane(NamedTuple):
@@ -47,11 +49,14 @@ def even_cells(
 class Views:
     """Each view stacks the truth and the prediction, and holds NaN in solids."""
 
-    def __init__(self, grid: Grid, channels: int, steps: int) -> None:
+    def __init__(self, grid: Grid, channels: int, steps: int, up: int | None = None) -> None:
+        """`up` is the vertical axis of a site with buildings, whose plan is then shown first."""
+        self.up = 2 if up is None else up
         self._wanted = {index + 1 for index in spread(steps, MOST_STEPS)}
-        pixels = sum(math.prod(map(len, _plane(grid, axis, 1).cells)) for axis in range(3))
+        pixels = sum(math.prod(map(len, _plane(grid, axis, 1, up).cells)) for axis in range(3))
         self.shrink = max(math.sqrt(pixels * channels * len(self._wanted) / MOST_PIXELS), 1)
-        self.planes = [_plane(grid, normal, self.shrink) for normal in (1, 2, 0)]
+        normals = sorted((1, 2, 0), key=lambda axis: axis != up)
+        self.planes = [_plane(grid, normal, self.shrink, up) for normal in normals]
         self.slices: dict[int, list[Float[np.ndarray, "2 channel across up"]]] = {}
         # Centred where an axis is periodic; else at its start, where the ground or the inlet is.
         x, y, z = (
@@ -74,16 +79,18 @@ class Views:
                 slice(plane.index, plane.index + 1) if axis == plane.normal else slice(0, size)
                 for axis, size in enumerate(moment.truth.grid.shape)
             )
-            values = _read(pair, moment.solids, (x, y, z)).squeeze(2 + plane.normal)
-            self.slices[moment.step].append(values[:, :, *np.ix_(*plane.cells)])
+            values = _read(pair, moment.solids, (x, y, z))
+            values = values.transpose(0, 1, *(2 + axis for axis in (*plane.axes, plane.normal)))
+            self.slices[moment.step].append(values[:, :, *np.ix_(*plane.cells), 0])
 
 
-def _plane(grid: Grid, normal: int, shrink: float) -> Plane:
-    first, second = (axis for axis in range(3) if axis != normal)
-    (across, width), (up, height) = (
+def _plane(grid: Grid, normal: int, shrink: float, up: int | None) -> Plane:
+    first, second = sorted({0, 1, 2} - {normal}, key=lambda axis: (axis == up, axis))
+    (across, width), (upwards, height) = (
         even_cells(grid, axis, slice(None), shrink) for axis in (first, second)
     )
-    return Plane(normal, grid.shape[normal] // 2, (first, second), (across, up), width + height)
+    index = int(grid.shape[normal] * (PLAN_HEIGHT if normal == up else 1 / 2))
+    return Plane(normal, index, (first, second), (across, upwards), width + height)
 
 
 def _read(pair: tuple[Frames, Frames], solids: Frames | None, region: Region) -> np.ndarray:

@@ -34,6 +34,16 @@ class Curve:
     lines: Mapping[str, ArrayLike]
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A line of the summary: a word or figure, and the sentence behind it."""
+
+    topic: str
+    verdict: str
+    text: str
+    alarming: bool = False
+
+
 @dataclass
 class Section:
     """One topic. All text is plain text; `left_out` says why the topic does not apply."""
@@ -44,8 +54,7 @@ class Section:
     curves: dict[str, Curve] = field(default_factory=dict)
     figures: dict[str, Figure] = field(default_factory=dict)
     left_out: str | None = None
-    # Sentences that belong in the summary at the top of the page.
-    findings: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 def number(value: Cell) -> str:

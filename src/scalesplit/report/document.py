@@ -3,21 +3,24 @@
 import io
 import json
 import re
-from dataclasses import dataclass
+import warnings
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib
 from matplotlib.figure import Figure
 
 from scalesplit.errors import ScaleSplitError
 from scalesplit.files import refuse_existing, staged
-from scalesplit.report.content import Curve, Section, Table, number
+from scalesplit.report.content import Curve, Finding, Section, Table, number
 from scalesplit.report.export import as_csv, as_json
 from scalesplit.report.sections.pictures import KINDS, SLICES
 from scalesplit.report.viewer import data_address
 
-PAGE_DPI, FILE_DPI = 110, 150
+# Of PNG files, and of the pictures within the page's drawings.
+DPI = 150
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,12 @@ class Report:
         return "\n".join([self.title, *self.summary])
 
     @property
+    def findings(self) -> list[Finding]:
+        return self.sections[0].findings
+
+    @property
     def summary(self) -> list[str]:
-        return self.sections[0].notes
+        return [finding.text for finding in self.findings]
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -48,7 +55,11 @@ class Report:
         return {name: figure for part in self.sections for name, figure in part.figures.items()}
 
     def to_json(self) -> str:
-        content = {"title": self.title, "sections": list(map(as_json, self.sections))}
+        content = {
+            "title": self.title,
+            "summary": list(map(asdict, self.findings)),
+            "sections": list(map(as_json, self.sections)),
+        }
         return json.dumps(content, allow_nan=False)
 
     def to_html(self) -> str:
@@ -62,7 +73,7 @@ class Report:
         templates.filters |= {
             "number": number,
             "stem": _stem,
-            "png": lambda figure: data_address(png(figure, PAGE_DPI), "image/png"),
+            "svg": lambda figure: data_address(_svg(figure), "image/svg+xml"),
             "csv": lambda content: data_address(as_csv(content), "text/csv"),
         }
         return templates.get_template("page.html").render(report=self, slices=SLICES, kinds=KINDS)
@@ -70,14 +81,14 @@ class Report:
     def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
         """Write the page."""
         path = Path(path).expanduser()
-        refuse_existing(path, overwrite=overwrite)
+        check_page(path, overwrite=overwrite)
         write(path, self.to_html().encode(errors="replace"))
         return path
 
     def export(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write report.json, a CSV file for each table and curve, and a PNG for each figure."""
         folder = Path(folder).expanduser()
-        refuse_filled(folder, overwrite=overwrite)
+        check_folder(folder, overwrite=overwrite)
         write(folder / "report.json", self.to_json().encode())
         for name, table in self.tables.items():
             write(folder / "tables" / f"{_stem(name)}.csv", as_csv(table))
@@ -88,7 +99,14 @@ class Report:
         return folder
 
 
-def refuse_filled(folder: Path, *, overwrite: bool) -> None:
+def check_page(path: Path, *, overwrite: bool) -> None:
+    """The suffix keeps a slip from replacing the data or the model with a page."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ScaleSplitError(f"A report is a page; name a .html file, not {path}.")
+    refuse_existing(path, overwrite=overwrite)
+
+
+def check_folder(folder: Path, *, overwrite: bool) -> None:
     """Stop before any work is done if an export would replace something unasked."""
     if folder.is_file():
         raise ScaleSplitError(f"{folder} is a file; give the name of a folder to export to.")
@@ -97,9 +115,18 @@ def refuse_filled(folder: Path, *, overwrite: bool) -> None:
             raise ScaleSplitError(f"{folder / name} exists; export elsewhere or pass --overwrite.")
 
 
-def png(figure: Figure, dpi: int = FILE_DPI) -> bytes:
+def png(figure: Figure) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=dpi)
+    figure.savefig(content, format="png", dpi=DPI)
+    return content.getvalue()
+
+
+def _svg(figure: Figure) -> bytes:
+    """The browser sets the text, so it also shows the letters that matplotlib's font lacks."""
+    content = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(content, format="svg", dpi=DPI)
     return content.getvalue()
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 
 from scalesplit.report.content import Curve, Section, Table
 
-# A spreadsheet runs a cell that starts with one of these.
-FORMULA_STARTS = ("=", "+", "-", "@")
+# A spreadsheet runs a cell that starts like this, and in some countries starts one at a semicolon.
+FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[ "]*[=+@-])""")
 
 
 def as_table(curve: Curve) -> Table:
@@ -61,6 +62,4 @@ def _plain(cells: Iterable[Any]) -> list[Any]:
 
 
 def _inert(cell: Any) -> Any:
-    return (
-        f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
-    )
+    return FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell

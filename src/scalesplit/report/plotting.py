@@ -2,39 +2,71 @@
 
 import itertools
 import math
+import re
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from scalesplit.evaluation.following import ERROR, PARENT_ALONE, PERSISTENCE, SIMULATION, SURROGATE
 from scalesplit.report.content import Curve
 
-SIMULATION, SURROGATE = "simulation", "surrogate"
+# In inches: of a figure, and the left, right, bottom and top margins of a panel.
+WIDTH = 11.5
+MARGINS = 0.72, 0.1, 0.55, 0.33
 # Okabe and Ito's colours, which colour-blind readers can tell apart; dashes differ too.
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#777777"
 STYLES = {
     SIMULATION: ("black", "-"),
     SURROGATE: (ORANGE, "--"),
-    "persistence": (GREY, ":"),
-    "Parent alone": (BLUE, "-."),
-    "error": (BLUE, ":"),
+    PERSISTENCE: (GREY, ":"),
+    PARENT_ALONE: (BLUE, "-."),
+    ERROR: (BLUE, ":"),
 }
 OTHER_STYLES = ((BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (PINK, ":"), ("black", (0, (5, 1))))
 SEQUENTIAL, DIVERGING, SOLID_COLOUR = "viridis", "RdBu_r", "#999999"
 
 
+class _LogTicks(LogLocator):
+    """Decades; over a narrower range 1, 2 and 5 times them, and at last any round numbers."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        if vmax < 5 * vmin:
+            return MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
+        multiples = (1, 2, 5) if vmax < 100 * vmin else (1,)
+        return LogLocator(subs=multiples, numticks=8).tick_values(vmin, vmax)
+
+
 def literal(text: str) -> str:
     """Text for matplotlib, which would read what lies between dollar signs as a formula."""
-    return text.replace("$", r"\$")
+    return "".join(letter if letter.isprintable() else " " for letter in text).replace("$", r"\$")
 
 
-def panels(count: int, columns: int = 3, height: float = 2.9) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` panels in rows of at most `columns`, each `height` inches high."""
+def panels(
+    count: int, columns: int = 3, height: float = 2.9, *, fitted: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels in rows of at most `columns`, each `height` inches high.
+
+    Fitting the margins to the content triples the time to draw, so only figures with a colour bar
+    or a legend of their own ask for it.
+    """
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
-    size = min(4.2 * columns, 11.5), height * rows
-    figure = Figure(figsize=size, layout="constrained")
+    width = min(WIDTH / columns, WIDTH / 2)
+    figure = Figure((width * columns, height * rows), layout="constrained" if fitted else "none")
+    if not fitted:
+        left, right, bottom, top = MARGINS
+        figure.subplots_adjust(
+            left=left / width / columns,
+            right=1 - right / width / columns,
+            bottom=bottom / height / rows,
+            top=1 - top / height / rows,
+            wspace=(left + right) / (width - left - right),
+            hspace=(bottom + top) / (height - bottom - top),
+        )
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -46,26 +78,39 @@ def plot(axes: Axes, curve: Curve, title: str = "", *, log: str = "", legend: bo
         y = np.asarray(values, dtype=float)
         y = np.where(np.isfinite(y) & ((y > 0) | ("y" not in log)), y, np.nan)
         positive |= bool((y > 0).any())
-        colour, dashes = STYLES.get(name) or next(others)
+        colour, dashes = STYLES.get(name.partition(",")[0]) or next(others)
         marker = "o" if np.isfinite(y).sum() < 5 else ""
         handles += axes.plot(x, y, color=colour, linestyle=dashes, marker=marker, markersize=4)
-    if "x" in log:
+    if "x" in log and np.isfinite([line.get_ydata() for line in handles]).any():
         axes.set_xscale("log")
-        low, high = axes.get_xlim()
-        axes.xaxis.set_major_formatter("{x:g}")
-        if high > 20 * low:
-            axes.xaxis.set_minor_formatter(NullFormatter())
-        else:
-            axes.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" * (f"{x:e}"[0] in "25"))
+        _label_logarithmic(axes.xaxis)
     elif np.issubdtype(x.dtype, np.integer):
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     if "y" in log and positive:
         axes.set_yscale("log")
-    axes.set(xlabel=literal(curve.x_label), ylabel=literal(curve.y_label))
-    axes.set_title(literal(title), fontsize="medium")
+    if axes.get_yscale() == "log":
+        _label_logarithmic(axes.yaxis)
+    else:
+        axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
+    label(axes, curve.x_label, curve.y_label, title)
     axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#eeeeee")
     if legend:
         axes.legend(handles, map(literal, curve.lines), fontsize="small", frameon=False)
+
+
+def label(axes: Axes, across: str, up: str, title: str) -> None:
+    axes.set(xlabel=literal(across), ylabel=literal(up))
+    # A given height spares matplotlib measuring every label to place the title.
+    axes.set_title(literal(title), fontsize="medium", y=1)
+    axes.tick_params(labelsize="small")
+
+
+def _label_logarithmic(axis: Axis) -> None:
+    """Plain numbers and no minor ticks: formulas and ticks are what takes matplotlib longest."""
+    axis.set_major_locator(_LogTicks())
+    axis.set_major_formatter(lambda value, _: re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.4g}"))
+    axis.set_minor_locator(NullLocator())
 
 
 def padded(values: np.ndarray, length: int) -> np.ndarray:

@@ -29,7 +29,7 @@ def render(
     layers: Float[np.ndarray, "layer x y z"],
     colours: Sequence[str],
     lengths: Sequence[float],
-    pixels: int = PIXELS,
+    pixels: int,
 ) -> tuple[Float[np.ndarray, "up across 3"], tuple[float, float, float, float]]:
     """The bodies within which each layer is positive, in a box centred on the origin.
 
@@ -55,7 +55,7 @@ def render(
     # Depths at which each ray enters and leaves the box, counted away from the camera.
     depth, face = (origins / TOWARDS_CAMERA - half / TOWARDS_CAMERA.abs()).max(1)
     leaves = (origins / TOWARDS_CAMERA + half / TOWARDS_CAMERA.abs()).amin(1)
-    stride = max(0.7 * float(cell.min()), float(half.norm()) / 150)
+    stride = float((0.5 * cell.min()).clamp(half.norm() / 150, half.norm() / 80))
 
     struck = torch.full((len(origins),), -1)
     capped = torch.zeros(len(origins), dtype=torch.bool)
@@ -89,11 +89,20 @@ def render(
     return picture.reshape(rows, columns, 3).numpy(), (-width, width, -height, height)
 
 
+def picture_aspect(lengths: Sequence[float], up: int) -> float:
+    """The height of a box's picture over its width."""
+    width, height = SCREEN.abs().numpy() @ np.roll(lengths, 2 - up)
+    return float(height / width)
+
+
 def draw_bodies(
-    panel: Axes, layers: np.ndarray, colours: Sequence[str], lengths: Sequence[float]
+    panel: Axes, layers: np.ndarray, colours: Sequence[str], lengths: Sequence[float], up: int = 2
 ) -> None:
-    """Show `render`'s picture within the visible edges of its box."""
-    picture, extent = render(layers, colours, lengths)
+    """Show `render`'s picture within the visible edges of its box, with axis `up` upwards."""
+    # A cyclic order turns the box without mirroring it.
+    order = [(up + 1) % 3, (up + 2) % 3, up]
+    layers, lengths = layers.transpose(0, *np.add(order, 1)), [lengths[axis] for axis in order]
+    picture, extent = render(layers, colours, lengths, PIXELS)
     panel.imshow(picture, origin="lower", extent=extent)
     screen, half = SCREEN.numpy() * np.divide(lengths, 2), np.sign(TOWARDS_CAMERA.numpy())
     for first, second in itertools.combinations(itertools.product((-1, 1), repeat=3), 2):
@@ -101,10 +110,10 @@ def draw_bodies(
         if fixed.sum() == 2 and (np.equal(first, half) & fixed).any():
             panel.plot(*screen @ np.transpose([first, second]), "k", linewidth=0.5, clip_on=False)
     middles = {(0, -1, -1): (-7, -8), (1, 0, -1): (8, -7), (-1, -1, 0): (-8, 0)}
-    for name, (middle, offset) in zip(AXES, middles.items(), strict=True):
+    for axis, (middle, offset) in zip(order, middles.items(), strict=True):
         x, y = screen @ middle
         panel.annotate(
-            name,
+            AXES[axis],
             (x, y),
             offset,
             textcoords="offset points",

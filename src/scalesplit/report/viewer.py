@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from scalesplit.report.content import number
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR
 from scalesplit.report.sections.pictures import (
     error_limit,
-    featured_channels,
+    featured_channel,
     field_range,
     plane_title,
 )
@@ -49,9 +50,7 @@ def viewer_content(study: Study) -> dict[str, Any] | None:
             ]
             for truth, prediction in pairs
         ]
-        # Enough digits to tell the ends apart, as for a temperature near 300.
-        digits = 3 + max(int(np.log10(max(abs(low), abs(high)) / (high - low))), 0)
-        scale = [f"{end:.{digits}g}" for end in (low, high)]
+        scale = _ends(low, high)
         channels.append(
             {"name": name, "range": scale, "errors": list(map(number, limits)), "strips": strips}
         )
@@ -59,7 +58,7 @@ def viewer_content(study: Study) -> dict[str, Any] | None:
         {
             "name": plane_title(study.model.grid, plane),
             "axes": [AXES[axis] for axis in plane.axes],
-            "edges": list(map(number, plane.extent)),
+            "edges": [*_ends(*plane.extent[:2]), *_ends(*plane.extent[2:])],
             "aspect": float(np.ptp(plane.extent[:2]) / np.ptp(plane.extent[2:])),
         }
         for plane in views.planes
@@ -68,12 +67,18 @@ def viewer_content(study: Study) -> dict[str, Any] | None:
         "steps": list(views.slices),
         "planes": planes,
         "channels": channels,
-        "featured": featured_channels(study).start,
+        "featured": featured_channel(study),
         "ramps": [
             [to_hex(colour) for colour in colormaps[name](np.linspace(0, 1, 11))]
             for name in (SEQUENTIAL, SEQUENTIAL, DIVERGING)
         ],
     }
+
+
+def _ends(low: float, high: float) -> list[str]:
+    """To a hundredth of the range at least, be it round zero or a temperature near 300."""
+    decimals = 2 - math.floor(math.log10(high - low))
+    return [f"{round(end, decimals) + 0.0:.9g}" for end in (low, high)]
 
 
 def _strip(shares: Float[np.ndarray, "step across up"], colours: str) -> str:

@@ -9,15 +9,21 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.scoring import open_for
 from scalesplit.evaluation.study import Effort, patient, run_study
 from scalesplit.evaluation.wind.options import WindOptions
-from scalesplit.memory import Budget
+from scalesplit.evaluation.wind.study import WindStudy
+from scalesplit.memory import MIB, Budget
+from scalesplit.report.content import Section
 from scalesplit.report.document import Report
 from scalesplit.report.sections.summary import report_sections
 from scalesplit.report.viewer import viewer_content
+from scalesplit.report.wind.sections import TITLE as WIND_TITLE
 from scalesplit.report.wind.sections import wind_sections
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.storage import load
 from scalesplit.surrogate.workspace import Workspace
 from scalesplit.training.run_folder import HISTORY_FILE, read_history
+
+# What the statistics and the figures take, however small the blocks of a prediction are.
+WORKING_BYTES = 320 * MIB
 
 
 def build_report(
@@ -56,8 +62,25 @@ def build_report(
         data = open_for(model, data, **(reading or {}))
     workspace = Workspace(budget, model.device, scratch)
     model.problem.require_same(data, data.name)
+    budget.require(WORKING_BYTES, "A report")
+    # First, so that a bad wind option is refused before the long part.
+    wind_study, on_wind = _plan_wind(model, data, workspace, wind or WindOptions())
     with patient(model):
-        # First, so that a bad wind option is refused before the long part.
-        on_wind = wind_sections(model, data, workspace, wind)
-        study = run_study(model, data, workspace, effort)
+        listeners = [] if wind_study is None else [wind_study.overhear]
+        study = run_study(model, data, workspace, effort, listeners)
+        on_wind += [] if wind_study is None else wind_sections(wind_study)
     return Report(title, report_sections(study, history, on_wind), viewer_content(study))
+
+
+def _plan_wind(
+    model: Surrogate, data: Dataset, workspace: Workspace, options: WindOptions
+) -> tuple[WindStudy | None, list[Section]]:
+    """A study for data with solids, or for any if options ask; or the reason to leave it out."""
+    if options.model_fields_set:
+        return WindStudy(model, data, workspace, options), []
+    if not model.problem.has_solids:
+        return None, []
+    try:
+        return WindStudy(model, data, workspace, options), []
+    except ScaleSplitError as error:
+        return None, [Section(WIND_TITLE, left_out=str(error))]

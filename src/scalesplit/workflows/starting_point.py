@@ -15,6 +15,7 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.wind.inflow import HeldInflow, level_means
 from scalesplit.evaluation.wind.options import WindOptions
 from scalesplit.evaluation.wind.site import Site, side
+from scalesplit.evaluation.wind.study import has_seen
 from scalesplit.grid.grid import AXES
 from scalesplit.grid.regions import Region
 from scalesplit.progress import note
@@ -61,8 +62,7 @@ class Scene:
             new = _read_buildings(Path(buildings).expanduser(), self.data, self.own_site, marks)
             if geometry_digest(new) != geometry_digest(solids):
                 self._new = solids = new
-        seen = model.specification.provenance.seen_geometries
-        self.unseen = model.problem.has_solids and geometry_digest(solids) not in seen
+        self.unseen = model.problem.has_solids and not has_seen(model, solids)
         if self.unseen:
             note(
                 "This geometry is unseen: the model was trained on other buildings, and its test "

@@ -3,7 +3,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toy_town import FIELDS, GRID, Damped, Z, block, town, wind, workspace
+from toy_models import Damped, workspace
+from toy_town import FIELDS, GRID, Z, block, town, wind
 
 from scalesplit import Grid, ScaleSplitError, from_arrays
 from scalesplit.evaluation.wind.comfort import Climate, angle_between
@@ -12,7 +13,7 @@ from scalesplit.evaluation.wind.options import wind_options
 from scalesplit.evaluation.wind.rose import Sector
 from scalesplit.evaluation.wind.site import Site
 from scalesplit.evaluation.wind.statistics import WindStatistics, agreement
-from scalesplit.evaluation.wind.study import study_wind
+from scalesplit.evaluation.wind.study import WindStudy
 from scalesplit.evaluation.wind.survey import Survey
 from scalesplit.grid.regions import blocks
 from scalesplit.surrogate.frames import HeldFrames
@@ -146,7 +147,7 @@ def test_a_rose_that_the_winds_do_not_cover_says_so():
 def test_a_study_never_mixes_buildings(tmp_path):
     (rose := tmp_path / "rose.csv").write_text("direction,frequency\nW,3\nS,1\nE,4\n")
     data = town((270, 90, 180, 271), [block(), block(levels=4), block(), block()])
-    study = study_wind(Damped(data), data, workspace(), wind_options(rose=rose, steps=4))
+    study = WindStudy(Damped(data), data, workspace(), wind_options(rose=rose, steps=4))
     assert [case.trajectory for case in study.cases] == [0, 2]
     assert study.climate.weights == pytest.approx([0.75, 0.25])
     assert study.climate.scope == "these winds only: 50% of the wind rose"

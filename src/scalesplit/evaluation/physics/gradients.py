@@ -32,7 +32,7 @@ def difference_matrix(
     """Differentiates the cells of `span`, given with `reach` more cells at either end.
 
     Each row differentiates the polynomial through 2 reach + 1 points, which are one-sided at a
-    face that is not periodic.
+    face that is not periodic; a span at such a face must be longer than `reach`.
     """
     coordinates = np.asarray(grid.coordinates[axis])
     size, cells = len(coordinates), np.arange(span.start, span.stop)

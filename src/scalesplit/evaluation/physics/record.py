@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, channel_slices
-from scalesplit.evaluation.following import SURROGATE, Moment
+from scalesplit.evaluation.errors import Difference
+from scalesplit.evaluation.following import ERROR, SIMULATION, SURROGATE, Moment
 from scalesplit.evaluation.physics import scales, turbulence
 from scalesplit.evaluation.physics.gradients import gradient_samples
 from scalesplit.grid.grid import AXES
@@ -12,7 +13,6 @@ from scalesplit.memory import Budget
 from scalesplit.surrogate.frames import Frames
 from scalesplit.surrogate.specification import Problem
 
-SIMULATION, ERROR = "simulation", "error"
 SHELLS = "shells"
 # Averages are taken at about this many steps of the compared rollout, and as many after it.
 AVERAGED_STEPS = 15
@@ -33,6 +33,8 @@ class Physics:
         self.suits_shells = all(grid.periodic) and len(self.axes) == 3 and not problem.has_solids
         needed = scales.SHELL_BYTES_PER_CELL * math.prod(grid.shape)
         self.uses_shells = self.suits_shells and 1.5 * needed <= budget.spare
+        # The memory that held frames must leave free.
+        self.reserve = needed * self.uses_shells
         self.detailed_steps = sorted({1, compared})
         self._spectral_steps = {1, compared, total}
         self._averaged_steps = {
@@ -63,7 +65,7 @@ class Physics:
                 if step in self.detailed_steps and field == VELOCITY:
                     self._add_details(source, frames, moment)
             if step in self._spectral_steps and len(sources) == 2:
-                error = scales.Difference(sources[SURROGATE], sources[SIMULATION])
+                error = Difference(sources[SURROGATE], sources[SIMULATION])
                 self._add_spectra(field, ERROR, error, moment)
 
     def _add_spectra(self, field: str, source: str, frames: Frames, moment: Moment) -> None:

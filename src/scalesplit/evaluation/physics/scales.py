@@ -12,8 +12,8 @@ from torch import Tensor
 from scalesplit.evaluation.errors import fluid_cells
 from scalesplit.evaluation.physics.gradients import BLOCK_CELLS, cell_volumes
 from scalesplit.grid.grid import Grid
-from scalesplit.grid.regions import Region, blocks
-from scalesplit.surrogate.frames import Frames, Values
+from scalesplit.grid.regions import blocks
+from scalesplit.surrogate.frames import Frames
 
 # One component, its transform and the transform's workspace.
 SHELL_BYTES_PER_CELL = 16
@@ -31,17 +31,6 @@ class Spectrum(NamedTuple):
 class StructureFunctions(NamedTuple):
     separations: Float[np.ndarray, " r"]
     moments: Float[np.ndarray, "order r"]
-
-
-class Difference(Frames):
-    """One field less another, computed as it is read."""
-
-    def __init__(self, first: Frames, second: Frames) -> None:
-        super().__init__(first.grid, first.count, first.channels)
-        self.first, self.second = first, second
-
-    def read(self, row: int, region: Region) -> Values:
-        return self.first.read(row, region).cpu() - self.second.read(row, region).cpu()
 
 
 def even_axes(grid: Grid) -> list[int]:

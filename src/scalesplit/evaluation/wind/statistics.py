@@ -50,11 +50,11 @@ class WindStatistics:
         for region in regions:
             self._level_areas[region[site.up]] += self._by_level(site.air(region), region)
 
-    def add(self, frames: Frames, time: float, row: int = 0) -> None:
+    def add(self, frames: Frames, time: float) -> None:
         survey, site = self.survey, self.survey.site
         plane, columns = np.zeros(survey.open.shape), np.zeros(self._columns.mean.shape)
         for region in self.regions:
-            speed = frames.read(row, region)[site.velocity].square().sum(0).sqrt().numpy(force=True)
+            speed = frames.read(0, region)[site.velocity].square().sum(0).sqrt().numpy(force=True)
             speed = np.where(site.air(region), site.upright(speed), 0)
             east, north = site.plan(region)
             plane[east, north] += survey.sample(speed, region)

@@ -3,9 +3,12 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from scalesplit.data.dataset import Dataset, Pair
+from scalesplit.data.solids import Mask
 from scalesplit.errors import DivergedError, ScaleSplitError
+from scalesplit.evaluation.following import SURROGATE, Moment
 from scalesplit.evaluation.scoring import unseen_pairs
 from scalesplit.evaluation.wind.comfort import SAME_DIRECTION, Climate, angle_between
 from scalesplit.evaluation.wind.inflow import HeldInflow, Inflow, measure_inflow
@@ -48,56 +51,95 @@ class Case:
         return agreement(self.simulated.survey, *maps, self.inflow.speed)
 
 
-@dataclass(frozen=True)
 class WindStudy:
-    """The winds of one set of buildings; the first case is the one that was asked for."""
+    """The first test trajectory's wind and, with a wind rose, its buildings' other directions.
 
-    survey: Survey
-    cases: list[Case]
-    climate: Climate
-    steps: int
-    seen_buildings: bool
+    Making a study checks the options; only `cases` predicts.
+    """
 
+    def __init__(
+        self, model: Surrogate, data: Dataset, workspace: Workspace, options: WindOptions
+    ) -> None:
+        if options.inflow:
+            raise ScaleSplitError(
+                "Only --inflow start can be compared with the simulation; `predict` takes other "
+                "values."
+            )
+        model.problem.require_same(data, data.name)
+        require_lengths(data, options)
+        self.model, self.data, self.workspace = model, data, workspace
+        rose = None if options.rose is None else read_wind_rose(options.rose)
+        pairs: list[Pair] = []
+        # Frames that training saw are studied too, and marked as such.
+        with contextlib.suppress(ScaleSplitError):
+            pairs = unseen_pairs(model, data)
+        self._unseen = starts = {pair.trajectory: pair.start for pair in reversed(pairs)}
+        chosen = min(starts, default=0) if options.trajectory is None else options.trajectory
+        site = Site.of(data, chosen)
+        self.survey, self.seen_buildings = Survey(site, options), has_seen(model, site.solids)
+        # Of several trajectories with one wind, a held-out one is preferred.
+        others = sorted(range(data.trajectory_count), key=lambda index: index not in starts)
+        frames = [(index, starts.get(index, 0)) for index in [chosen, *(others if rose else [])]]
+        self._winds = distinct_winds(data, site, frames, options)
+        self.climate = Climate.of(list(self._winds.values()), rose)
+        self.steps = options.steps or max(TOTAL_STEPS // len(self._winds), FEWEST_STEPS)
+        self._overheard: dict[tuple[int, int], WindStatistics] = {}
 
-def study_wind(
-    model: Surrogate, data: Dataset, workspace: Workspace, options: WindOptions
-) -> WindStudy:
-    """Study the first test trajectory and, with a wind rose, its buildings' other directions."""
-    if options.inflow:
-        raise ScaleSplitError(
-            "Only --inflow start can be compared with the simulation; `predict` takes other values."
+    def overhear(self, moment: Moment) -> None:
+        """Take the frames of another study's rollout, if this one would repeat it."""
+        same = self.survey.options.inflow is None and not self.model.problem.uneven
+        wanted = same and moment.start in self._winds and moment.step <= self.steps
+        if wanted and SURROGATE in moment.predictions:
+            if moment.step == 1:
+                self._overheard[moment.start] = self._statistics()
+            time = self._time(*moment.start) + moment.step * self.model.interval
+            self._overheard[moment.start].add(moment.predictions[SURROGATE], time)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """The first is the wind that was asked for."""
+        cases = []
+        for (trajectory, start), inflow in self._winds.items():
+            try:
+                predicted, failure = self._predicted(trajectory, start), ""
+            except DivergedError as error:
+                predicted, failure = None, str(error)
+            simulated, held_out = self._simulated(trajectory, start), trajectory in self._unseen
+            cases.append(Case(trajectory, start, held_out, inflow, simulated, predicted, failure))
+        return cases
+
+    def _predicted(self, trajectory: int, start: int) -> WindStatistics:
+        known = self._overheard.get((trajectory, start))
+        if known is not None and len(known.times) == self.steps:
+            return known
+        model, data, site, options = self.model, self.data, self.survey.site, self.survey.options
+        first, static = (
+            stored_frames(data, [(trajectory, start)]),
+            stored_static(data, [trajectory]),
         )
-    model.problem.require_same(data, data.name)
-    require_lengths(data, options)
-    rose = None if options.rose is None else read_wind_rose(options.rose)
-    pairs: list[Pair] = []
-    # Frames that training saw are studied too, and marked as such.
-    with contextlib.suppress(ScaleSplitError):
-        pairs = unseen_pairs(model, data)
-    starts = {pair.trajectory: pair.start for pair in reversed(pairs)}
-    chosen = min(starts, default=0) if options.trajectory is None else options.trajectory
-    site = Site.of(data, chosen)
-    survey = Survey(site, options)
-    # Of several trajectories with one wind, a held-out one is preferred.
-    others = sorted(range(data.trajectory_count), key=lambda index: index not in starts)
-    candidates = [(index, starts.get(index, 0)) for index in [chosen, *(others if rose else [])]]
-    winds = distinct_winds(data, site, candidates, options)
-    climate = Climate.of(list(winds.values()), rose)
-    steps = options.steps or max(TOTAL_STEPS // len(winds), FEWEST_STEPS)
-    cases = []
-    for (trajectory, start), inflow in winds.items():
-        simulated = _simulated(data, survey, trajectory, start, steps, workspace)
-        first = stored_frames(data, [(trajectory, start)])
         held = None if options.inflow is None else HeldInflow(site, first, data.channels, options)
-        frames = rollout(model, first, stored_static(data, [trajectory]), held, steps, workspace)
-        time = float(data.times(trajectory)[start])
-        try:
-            predicted, failure = gather(frames, survey, time, model, workspace), ""
-        except DivergedError as error:
-            predicted, failure = None, str(error)
-        held_out = trajectory in starts
-        cases.append(Case(trajectory, start, held_out, inflow, simulated, predicted, failure))
-    return WindStudy(survey, cases, climate, steps, has_seen(model, site))
+        frames = rollout(model, first, static, held, self.steps, self.workspace)
+        return gather(frames, self.survey, self._time(trajectory, start), model, self.workspace)
+
+    def _simulated(self, trajectory: int, start: int) -> WindStatistics:
+        """Over the rollout's time, or as long a time before the trajectory's end.
+
+        A shorter record would show weaker gusts, and so flatter the surrogate.
+        """
+        data, statistics = self.data, self._statistics()
+        chain = range(start % data.lag, data.frame_count(trajectory), data.lag)
+        for frame in chain[: chain.index(start) + 1 + self.steps][-self.steps :]:
+            statistics.add(
+                stored_frames(data, [(trajectory, frame)]), self._time(trajectory, frame)
+            )
+        return statistics
+
+    def _statistics(self) -> WindStatistics:
+        regions = self.workspace.regions(self.data.grid, len(self.data.channels))
+        return WindStatistics(self.survey, regions)
+
+    def _time(self, trajectory: int, frame: int) -> float:
+        return float(self.data.times(trajectory)[frame])
 
 
 def require_lengths(data: Dataset, options: WindOptions) -> None:
@@ -108,8 +150,8 @@ def require_lengths(data: Dataset, options: WindOptions) -> None:
         )
 
 
-def has_seen(model: Surrogate, site: Site) -> bool:
-    return geometry_digest(site.solids) in model.specification.provenance.seen_geometries
+def has_seen(model: Surrogate, solids: Mask | None) -> bool:
+    return geometry_digest(solids) in model.specification.provenance.seen_geometries
 
 
 def distinct_winds(
@@ -150,20 +192,4 @@ def gather(
     statistics = WindStatistics(survey, workspace.regions(model.grid, len(model.channels)))
     for step, frame in enumerate(frames, start=1):
         statistics.add(frame, time + step * model.interval)
-    return statistics
-
-
-def _simulated(
-    data: Dataset, survey: Survey, trajectory: int, start: int, steps: int, workspace: Workspace
-) -> WindStatistics:
-    """Over the rollout's time, or as long a time before the trajectory's end.
-
-    A shorter record would show weaker gusts, and so flatter the surrogate.
-    """
-    chain = range(start % data.lag, data.frame_count(trajectory), data.lag)
-    window = chain[: chain.index(start) + 1 + steps][-steps:]
-    statistics = WindStatistics(survey, workspace.regions(data.grid, len(data.channels)))
-    frames, times = stored_frames(data, [(trajectory, at) for at in window]), data.times(trajectory)
-    for row, frame in enumerate(window):
-        statistics.add(frames, float(times[frame]), row)
     return statistics

@@ -6,7 +6,7 @@ import numpy as np
 
 from scalesplit.evaluation.following import MEASURES, PERSISTENCE, SURROGATE
 from scalesplit.evaluation.study import Study
-from scalesplit.report.content import Cell, Curve, Section, Table, counted, number
+from scalesplit.report.content import Cell, Curve, Finding, Section, Table, counted, number
 from scalesplit.report.plotting import GREY, panels, plot
 
 LABELS = {"nmse": "NMSE", "nrmse": "NRMSE", "vrmse": "VRMSE", "correlation": "correlation"}
@@ -36,7 +36,7 @@ def accuracy_section(study: Study) -> Section:
     means = study.rollouts.nanmean(-1).nanmean(0).numpy()
     by_channel = study.rollouts.nanmean(0).numpy()
 
-    section.figures["errors"], axes = panels(len(MEASURES), columns=2)
+    section.figures["errors"], axes = panels(len(MEASURES), columns=4)
     for index, (measure, panel) in enumerate(zip(MEASURES, axes, strict=True)):
         label = LABELS[measure]
         lines = dict(zip(methods, means[:, index].T, strict=True))
@@ -82,31 +82,42 @@ def accuracy_section(study: Study) -> Section:
         ],
     )
     one_step = study.one_step[:, 0].nanmean(-1).nanmean(0).tolist()
-    section.findings = [_against_persistence("One step", *one_step[:2])]
+    section.findings = [_against_persistence("After one step", *one_step[:2])]
     if len(steps) > 1:
         span = f"Over {len(steps)} steps"
-        section.findings.append(_against_persistence(span, *means[:, 0, :2].mean(0)))
+        section.findings.append(_against_persistence(span, *means[:, 0, :2].mean(0).tolist()))
+    ours, theirs = correlations[SURROGATE], correlations[PERSISTENCE]
     section.findings.append(
-        f"Correlation with the simulation stays {_horizons(correlations[SURROGATE])}. "
-        f"Persistence stays {_horizons(correlations[PERSISTENCE])}."
+        Finding(
+            f"Correlated above {THRESHOLDS[0]}",
+            _horizon(ours, THRESHOLDS[0]),
+            f"Correlation with the simulation stays {_horizons(ours)}. With persistence it stays "
+            f"{_horizons(theirs)}.",
+            alarming=steps_above(ours, THRESHOLDS[0]) < max(steps_above(theirs, THRESHOLDS[0]), 1),
+        )
     )
     return section
 
 
-def _against_persistence(span: str, error: float, persistence: float) -> str:
+def _against_persistence(span: str, error: float, persistence: float) -> Finding:
     if math.isinf(error):
-        return f"{span}: the surrogate diverged, so it has no error to compare."
-    figures = f"NMSE {number(error)} against {number(persistence)}"
+        return Finding(span, "diverged", f"{span}, the surrogate diverged.", alarming=True)
+    figures = f"(NMSE {number(error)} against {number(persistence)})"
+    baseline = "persistence, which repeats the first frame"
     if not error < 0.95 * persistence:
-        return f"{span}: no better than persistence, which repeats the last frame ({figures})."
-    factor = number(persistence / error) if error else "many"
-    return f"{span}: the error is {factor} times smaller than that of persistence ({figures})."
+        text = f"{span}, the surrogate is no better than {baseline} {figures}."
+        return Finding(span, "no gain", text, alarming=True)
+    factor = number(persistence / error) if error else "∞"
+    text = f"{span}, the error is {factor} times smaller than that of {baseline} {figures}."
+    return Finding(span, f"{factor}× less error", text)
+
+
+def _horizon(correlations: np.ndarray, threshold: float) -> str:
+    steps = steps_above(correlations, threshold)
+    return "at least " * (steps == len(correlations)) + counted(steps, "step")
 
 
 def _horizons(correlations: np.ndarray) -> str:
-    parts = []
-    for threshold in THRESHOLDS:
-        steps = steps_above(correlations, threshold)
-        at_least = "at least " * (steps == len(correlations))
-        parts.append(f"above {threshold} for {at_least}{counted(steps, 'step')}")
-    return " and ".join(parts)
+    return " and ".join(
+        f"above {threshold} for {_horizon(correlations, threshold)}" for threshold in THRESHOLDS
+    )

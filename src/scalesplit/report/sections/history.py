@@ -1,5 +1,7 @@
 """The training curves of each stage."""
 
+from datetime import timedelta
+
 import numpy as np
 
 from scalesplit.report.content import Curve, Section
@@ -14,12 +16,13 @@ def training_section(history: History | None) -> Section:
     if history is None or not history.records:
         section.left_out = "The training history is in the run's folder; report on that folder."
         return section
-    section.notes = [
-        f"Training took {history.seconds / 60:.3g} minutes. Each stage keeps the weights with the "
-        "lowest validation error. The Parent is validated on the coarse grid, so its errors are "
-        "not comparable with the Child's."
-    ]
     stages = list(dict.fromkeys(record.stage for record in history.records))
+    section.notes = [
+        f"Training took {timedelta(seconds=round(history.seconds))} (h:min:s). Each stage keeps "
+        "the weights with the lowest validation error."
+    ]
+    if "parent_training" in stages and len(stages) > 1:
+        section.notes.append("The Parent's errors are on the coarse grid, unlike the Child's.")
     section.figures["training"], axes = panels(2 * len(stages), len(stages), height=2.5)
     for index, stage in enumerate(stages):
         records = [record for record in history.records if record.stage == stage]
@@ -32,7 +35,7 @@ def training_section(history: History | None) -> Section:
         errors = Curve("update", updates, "mean squared error", lines)
         loss = Curve("update", updates, "training loss", {"loss": losses})
         section.curves |= {f"{stage}_validation": errors, f"{stage}_loss": loss}
-        plot(axes[index], errors, TITLES.get(stage, stage), log="y", legend=index == 0)
+        plot(axes[index], errors, TITLES[stage], log="y", legend=index == 0)
         axes[len(stages) + index].sharex(axes[index])
         plot(axes[len(stages) + index], loss, legend=False)
     return section

@@ -3,23 +3,26 @@
 import numpy as np
 
 from scalesplit.data.fields import VELOCITY
+from scalesplit.evaluation.following import SIMULATION, SURROGATE
 from scalesplit.evaluation.stability import LEVELS
 from scalesplit.evaluation.study import Study
-from scalesplit.report.content import Curve, Section, counted, number
-from scalesplit.report.plotting import SIMULATION, STYLES, SURROGATE, padded, panels, plot
+from scalesplit.report.content import Curve, Finding, Section, counted, number
+from scalesplit.report.plotting import STYLES, padded, panels, plot
 
 # The enstrophy has drifted once it lies this factor outside all that the simulation showed.
 ENSTROPHY_FACTOR = 2.0
+STABLE, DRIFTS, DIVERGES = "stable", "drifts", "diverges"
 
 
 def stability_section(study: Study) -> Section:
-    verdict = _verdict(study)
-    section = Section("Long rollout", findings=[verdict])
+    verdict, text = _verdict(study)
+    finding = Finding("Long rollout", verdict, text, alarming=verdict != STABLE)
+    section = Section(finding.topic, findings=[finding])
     limits = " or ".join(
         f"its {level} by a factor of {factor:g}" for level, factor in LEVELS.items()
     )
     section.notes = [
-        verdict,
+        text,
         f"A rollout drifts if a channel leaves the range of the simulation's "
         f"{counted(len(study.segments[0]), 'step')}, {limits}, or if the enstrophy does by a "
         f"factor of {ENSTROPHY_FACTOR:g}. A flow that decays or grows by itself also counts as "
@@ -46,15 +49,15 @@ def stability_section(study: Study) -> Section:
     return section
 
 
-def _verdict(study: Study) -> str:
+def _verdict(study: Study) -> tuple[str, str]:
     length = counted(study.long_steps, "step")
     if (step := study.stability.diverged_at) is not None:
-        return f"Long rollouts are not stable: one diverged at step {step} of {study.long_steps}."
+        return DIVERGES, f"Long rollouts are not stable: one diverged at step {step}."
     if study.rollouts.isinf()[:, :, 0, 0].any():
-        return f"Long rollouts are not stable: one lasted {length}, but another diverged."
+        return DIVERGES, f"Long rollouts are not stable: one lasted {length}, but another diverged."
     bounded = f"A rollout of {length} stays bounded, but drifts"
     if drift := study.stability.drift():
-        return (
+        return DRIFTS, (
             f"{bounded}: the {drift.level} of {study.model.channels[drift.channel]} leaves the "
             f"simulation's range at step {drift.step}, and ends at {number(drift.final_ratio)} "
             "times its mean."
@@ -66,8 +69,8 @@ def _verdict(study: Study) -> str:
     if theirs and min(theirs) > 0:
         ratio = f"the enstrophy ends at {number(ours[-1] / np.mean(theirs))} times the simulation's"
         if min(ours) < min(theirs) / ENSTROPHY_FACTOR:
-            return f"{bounded}: it loses its small scales, and {ratio}."
+            return DRIFTS, f"{bounded}: it loses its small scales, and {ratio}."
         if max(ours) > max(theirs) * ENSTROPHY_FACTOR:
-            return f"{bounded}: it gathers small-scale noise, and {ratio}."
-        return f"A rollout of {length} is stable: no channel drifts, and {ratio}."
-    return f"A rollout of {length} is stable: no channel drifts from the simulation's range."
+            return DRIFTS, f"{bounded}: it gathers small-scale noise, and {ratio}."
+        return STABLE, f"A rollout of {length} is stable: no channel drifts, and {ratio}."
+    return STABLE, f"A rollout of {length} is stable: no channel leaves the simulation's range."

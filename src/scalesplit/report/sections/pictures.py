@@ -13,7 +13,7 @@ from scalesplit.grid.grid import AXES, Grid
 from scalesplit.grid.regions import extent
 from scalesplit.report.content import Section, number
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR, literal, panels
-from scalesplit.report.rendering import draw_bodies
+from scalesplit.report.rendering import draw_bodies, picture_aspect
 from scalesplit.report.sections.sources import DIVERGED
 
 SLICES = "Slices"
@@ -46,6 +46,13 @@ def featured_channels(study: Study) -> slice:
     return fields[next((field for field in fields if field.name == VELOCITY), next(iter(fields)))]
 
 
+def featured_channel(study: Study) -> int:
+    """The strongest of them, which lies along the mean flow if there is one."""
+    channels, box = featured_channels(study), study.views.box
+    assert box is not None
+    return channels.start + int(np.nansum(box[0, channels] ** 2, (1, 2, 3)).argmax())
+
+
 def slices_section(study: Study) -> Section:
     if not study.views.slices:
         return Section(SLICES, left_out=DIVERGED)
@@ -69,23 +76,28 @@ def isosurface_section(study: Study) -> Section:
     cells, edges = zip(*(even_cells(grid, axis, region[axis]) for axis in range(3)), strict=True)
     truth, prediction = box[:, channels][:, :, *np.ix_(*cells)]
     error = np.linalg.norm(prediction - truth, axis=0)
-    low, high = np.nanquantile(truth[0], (ENCLOSED, 1 - ENCLOSED)).tolist()
+    channel = featured_channel(study)
+    truth, prediction = truth[channel - channels.start], prediction[channel - channels.start]
+    low, high = np.nanquantile(truth, (ENCLOSED, 1 - ENCLOSED)).tolist()
     level = float(np.nanquantile(error, 1 - ENCLOSED))
-    name, solid = study.model.channels[channels.start], np.isnan(error)
-    # Above solids, the fastest air is a lid over everything else.
-    sides = [(-1, low, LOW)] + [(1, high, HIGH)] * (not solid.any())
-    figure, axes = panels(3, height=4.2)
+    name, solid = study.model.channels[channel], np.isnan(error)
+    sides = [(-1, low, LOW), (1, high, HIGH)]
+    if solid.any():
+        # The fastest air would be a lid over the buildings; their wakes are the other side.
+        del sides[int(np.nanmean(truth) > 0)]
+    lengths, up = [end - start for start, end in edges], study.views.up
+    figure, axes = panels(3, height=min(3.6 * picture_aspect(lengths, up), 5) + 0.8, fitted=True)
     for panel, title, values, surfaces in zip(
         axes,
         KINDS,
-        (truth[0], prediction[0], error),
+        (truth, prediction, error),
         (sides, sides, [(1, level, WRONG)]),
         strict=True,
     ):
         bodies = [sign * (values - threshold) for sign, threshold, _ in surfaces]
         layers = _with_solids(np.stack(bodies), solid)
         colours = [colour for *_, colour in surfaces] + [SOLID_COLOUR]
-        draw_bodies(panel, layers, colours, [end - start for start, end in edges])
+        draw_bodies(panel, layers, colours, lengths, up)
         panel.set_title(f"{title}, one step", fontsize="medium")
     labels = [(f"{name} {'<>'[sign > 0]} {number(value)}", colour) for sign, value, colour in sides]
     labels.append((f"size of the error > {number(level)}", WRONG))
@@ -94,9 +106,9 @@ def isosurface_section(study: Study) -> Section:
     figure.legend(handles, texts, loc="outside lower center", ncols=3, frameon=False)
     section.figures["isosurfaces"] = figure
     section.notes = [
-        f"Each surface encloses {ENCLOSED:.0%} of the simulation's fluid cells, and the surrogate "
-        "is drawn at the same levels. The error is the length of the whole field's error, so its "
-        "surface shows where the largest errors are, and its level how large."
+        f"Each surface of the simulation encloses {ENCLOSED:.0%} of the fluid, and the surrogate "
+        f"is drawn at the same levels. The third encloses the {ENCLOSED:.0%} where the error of "
+        "the whole vector is largest."
     ]
     if extent(region) != grid.shape:
         section.notes.append(f"Shown are {'×'.join(map(str, extent(region)))} cells of the grid.")
@@ -110,12 +122,12 @@ def _with_solids(bodies: Float[np.ndarray, "layer x y z"], solid: np.ndarray) ->
 
 
 def _slice_figure(study: Study) -> Figure:
-    plane, channel = study.views.planes[0], featured_channels(study).start
+    plane, channel = study.views.planes[0], featured_channel(study)
     steps = sorted({1, max(study.views.slices)})
     values = np.stack([study.views.slices[step][0][:, channel].swapaxes(1, 2) for step in steps])
     left, right, bottom, top = plane.extent
     height = np.clip(2.9 * (top - bottom) / (right - left), 0.9, 4) + 0.6
-    figure, flat = panels(3 * len(steps), height=height)
+    figure, flat = panels(3 * len(steps), height=height, fitted=True)
     name, scale = literal(study.model.channels[channel]), field_range(values[:, 0])
     for row, (step, (truth, prediction)) in enumerate(zip(steps, values, strict=True)):
         axes, limit = flat[3 * row : 3 * row + 3], error_limit(prediction - truth)

@@ -2,28 +2,31 @@
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from scalesplit.evaluation.anatomy import ALONE
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
-from scalesplit.report.content import Cell, Curve, Section, Table, counted, number
-from scalesplit.report.plotting import SEQUENTIAL, padded, panels, plot
+from scalesplit.report.content import Cell, Curve, Finding, Section, Table, counted, number
+from scalesplit.report.plotting import SEQUENTIAL, label, padded, panels, plot
 
 DIVERGED = "The surrogate diverged in its first step."
 # Shares of the one-step error that the true coarse future must remove.
 LARGE_GAIN, SMALL_GAIN = 0.25, 0.05
 
 
-def parent_readout(rho_squared: float, error: float) -> str:
+def parent_readout(rho_squared: float, error: float) -> Finding:
     gain = 1 - rho_squared / error if error > 0 else 0.0
-    if gain >= LARGE_GAIN:
-        verdict = "A better Parent would help"
-    elif gain >= SMALL_GAIN:
-        verdict = "A better Parent would help a little"
-    else:
-        verdict = "A better Parent would not help this Child"
+    verdict = "would help" if gain >= LARGE_GAIN else "would help a little"
+    verdict = verdict if gain >= SMALL_GAIN else "would not help"
     change = f"{abs(gain):.0%} {'lower' if gain >= 0 else 'higher'}"
-    return f"{verdict}: with a perfect coarse forecast, the one-step error is {change}."
+    return Finding(
+        "A better Parent",
+        verdict,
+        f"A better Parent {verdict}: with a perfect coarse forecast, this Child's one-step error "
+        f"is {change if abs(gain) >= 0.005 else 'the same'}.",
+    )
 
 
 def decomposition_section(study: Study) -> Section:
@@ -52,51 +55,65 @@ def decomposition_section(study: Study) -> Section:
     )
     return Section(
         title,
-        notes=[readout, explanation],
+        notes=[readout.text, explanation],
         tables={"decomposition": Table(f"One step, {pairs}", columns, rows)},
         findings=[readout],
     )
 
 
 def position_section(study: Study) -> Section:
-    section, anatomy = Section("Error by position in the Child's patch"), study.anatomy
-    if anatomy is None or not anatomy.patch_count:
-        section.left_out = DIVERGED if anatomy else "The model has no Child."
-        return section
-    errors = np.ma.masked_invalid(anatomy.error_by_position)
-    interior = np.zeros(errors.shape, bool)
+    title, anatomy = "Error by position in the Child's patch", study.anatomy
+    if anatomy is None:
+        return Section(title, left_out="The model has no Child.")
+    if anatomy.takes_whole_grid:
+        return Section(title, left_out="The network takes the whole grid at once.")
+    if not anatomy.patch_count:
+        return Section(title, left_out=DIVERGED)
+    errors = {kind: np.ma.masked_invalid(cube) for kind, cube in anatomy.error_by_position.items()}
+    interior = np.zeros(anatomy.patch, bool)
     interior[1:-1, 1:-1, 1:-1] = True
-    thirds = tuple(slice(size // 3, size - size // 3) for size in errors.shape)
+    thirds = tuple(slice(size // 3, size - size // 3) for size in anatomy.patch)
     faces, centre = (
-        float(np.ma.filled(part.mean(), np.nan)) for part in (errors[~interior], errors[thirds])
+        float(np.ma.filled(errors[ALONE][part].mean(), np.nan)) for part in (~interior, thirds)
     )
-    section.notes = [
+    notes = [
         f"One-step NMSE in {anatomy.patch_count} randomly placed patches of "
         f"{'×'.join(map(str, anatomy.patch))} cells: {number(faces)} on their faces and "
         f"{number(centre)} at their centre.",
-        "This Child reads a halo round each tile, so the error should not depend on the position, "
-        "and tiles meet without a seam."
+        "This Child reads a halo round each tile, so tiles meet without a seam: any pattern here "
+        "is the noise of the sample."
         if anatomy.child.network.halo
-        else "These are patches before blending. A prediction overlaps them and gives their faces "
-        "little weight.",
+        else "A prediction overlaps its patches and gives their faces little weight. After "
+        "blending, the error at the patches' real places should show no seam.",
     ]
     if not all(study.model.grid.periodic):
-        section.notes.append("A slope along an axis that is not periodic reflects the flow itself.")
+        notes.append("A slope along an axis that is not periodic reflects the flow itself.")
     longest = max(anatomy.patch)
-    lines = {}
-    for axis, name in enumerate(AXES):
-        profile = errors.mean(tuple(other for other in range(3) if other != axis)).filled(np.nan)
-        lines[f"along {name}"] = padded(profile, longest)
-    curve = Curve("cell in the patch", np.arange(longest), "NMSE", lines)
-    section.curves["error_by_position"] = curve
-    figure, (left, right) = panels(2, height=3.2)
-    section.figures["error_by_position"] = figure
-    image = left.imshow(errors[:, :, thirds[2]].mean(2).T, origin="lower", cmap=SEQUENTIAL, vmin=0)
-    left.set(xlabel="cell along x", ylabel="cell along y")
-    for ticks in (left.xaxis, left.yaxis):
-        ticks.set_major_locator(MaxNLocator(5, integer=True))
-    left.set_title("Middle third of z", fontsize="medium")
-    figure.colorbar(image, label="NMSE")
-    plot(right, curve, "Mean over the other axes")
-    right.set_ylim(bottom=0)
-    return section
+    curves = {}
+    for kind, cube in errors.items():
+        lines = {
+            f"along {name}": padded(cube.mean(tuple({0, 1, 2} - {axis})).filled(np.nan), longest)
+            for axis, name in enumerate(AXES)
+        }
+        curves[kind] = Curve("cell in the patch", np.arange(longest), "NMSE", lines)
+    maps = {kind: cube[:, :, thirds[2]].mean(2).filled(np.nan) for kind, cube in errors.items()}
+    return Section(
+        title,
+        notes,
+        curves={f"position_{kind.replace(' ', '_')}": curve for kind, curve in curves.items()},
+        figures={"error_by_position": _position_figure(maps, curves[ALONE])},
+    )
+
+
+def _position_figure(maps: dict[str, np.ndarray], profiles: Curve) -> Figure:
+    figure, (*squares, last) = panels(len(maps) + 1, height=3.3, fitted=True)
+    top = np.nan_to_num(list(maps.values())).max() or 1
+    for panel, (kind, values) in zip(squares, maps.items(), strict=True):
+        image = panel.imshow(values.T, SEQUENTIAL, origin="lower", vmin=0, vmax=top)
+        label(panel, "cell along x", "cell along y", f"{kind.capitalize()}, middle third of z")
+        for ticks in (panel.xaxis, panel.yaxis):
+            ticks.set_major_locator(MaxNLocator(5, integer=True))
+    figure.colorbar(image, ax=squares, label="NMSE")
+    plot(last, profiles, f"{ALONE.capitalize()}, mean over the other axes")
+    last.set_ylim(bottom=0)
+    return figure

@@ -3,12 +3,13 @@
 import numpy as np
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY
+from scalesplit.evaluation.following import SIMULATION, SURROGATE
 from scalesplit.evaluation.physics.record import SHELLS
 from scalesplit.evaluation.physics.scales import ORDERS
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Curve, Section
-from scalesplit.report.plotting import OTHER_STYLES, SIMULATION, STYLES, SURROGATE, panels, plot
+from scalesplit.report.plotting import OTHER_STYLES, STYLES, panels, plot
 
 NO_VELOCITY = "The data have no vector field named velocity."
 TITLES = {VELOCITY: "Velocity", MAGNETIC_FIELD: "Magnetic field"}
@@ -21,25 +22,13 @@ def spectra_section(study: Study) -> Section:
         return section
     section.notes = [
         "Where the error's spectrum reaches the simulation's, that scale is no longer predicted. "
-        "Past the simulation's last frame, its last spectrum is shown. Spectra integrate to half "
-        "the mean square, with no weighting by density.",
+        "Spectra integrate to half the mean square, with no weighting by density.",
         *_spectral_method(study),
     ]
     for field, direction in dict.fromkeys(key[:2] for key in physics.spectra):
         name = f"{field}_spectrum" + ("" if direction == SHELLS else f"_{direction}")
         title = TITLES[field] + ("" if direction == SHELLS else f" along {direction}")
-        curves, latest = {}, {}
-        for (*key, step), spectra in physics.spectra.items():
-            if key == [field, direction]:
-                latest = {SIMULATION: spectra[SIMULATION]} if SIMULATION in spectra else latest
-                wavenumbers = latest[SIMULATION].wavenumbers
-                # Shells past the coarsest axis's last wave lie partly outside the grid.
-                limit = np.pi / max(study.model.grid.spacing) if direction == SHELLS else np.inf
-                shown = (wavenumbers > 0) & (wavenumbers < limit * 1.001)
-                lines = {
-                    source: entry.energy[shown] for source, entry in (latest | spectra).items()
-                }
-                curves[step] = Curve("k (radians / length unit)", wavenumbers[shown], "E(k)", lines)
+        curves = _spectral_curves(study, field, direction)
         if not np.isfinite(curves[1].lines[SIMULATION]).any():
             section.notes.append(f"{title} is left out: every line meets a solid.")
             continue
@@ -48,7 +37,7 @@ def spectra_section(study: Study) -> Section:
             section.curves[f"{name}_step_{step}"] = curve
             if panel is not axes[0]:
                 panel.sharey(axes[0])
-            plot(panel, curve, f"{title}, step {step}", log="xy", legend=step == 1)
+            plot(panel, curve, f"{title}, step {step}", log="xy", legend=step in (1, max(curves)))
     return section
 
 
@@ -71,7 +60,7 @@ def structure_section(study: Study) -> Section:
                 f"mean of increment{'²³⁴'[index]}",
                 {source: entry.moments[index] for source, entry in functions.items()},
             )
-    figure, axes = panels(len(ORDERS), height=3.3)
+    figure, axes = panels(len(ORDERS), height=3.3, fitted=True)
     section.figures["structure_functions"] = figure
     for panel, order in zip(axes, ORDERS, strict=True):
         for axis in physics.axes:
@@ -82,6 +71,23 @@ def structure_section(study: Study) -> Section:
                 line.set(linestyle=STYLES[source][1], marker="os^"[axis] * (source == SURROGATE))
     figure.legend(handles=list(axes[0].lines), loc="outside lower center", ncols=6, frameon=False)
     return section
+
+
+def _spectral_curves(study: Study, field: str, direction: str) -> dict[int, Curve]:
+    """By step. Past the simulation's last compared frame, that frame's spectrum stands in."""
+    physics, curves = study.physics, {}
+    last = physics.detailed_steps[-1]
+    reference = physics.spectra[field, direction, last][SIMULATION]
+    # Shells past the coarsest axis's last wave lie partly outside the grid.
+    limit = np.pi / max(study.model.grid.spacing) if direction == SHELLS else np.inf
+    shown = (reference.wavenumbers > 0) & (reference.wavenumbers < limit * 1.001)
+    for (*key, step), spectra in physics.spectra.items():
+        if key == [field, direction]:
+            stand_in = {} if step <= last else {f"{SIMULATION}, step {last}": reference}
+            lines = {name: entry.energy[shown] for name, entry in (stand_in | spectra).items()}
+            wavenumbers = reference.wavenumbers[shown]
+            curves[step] = Curve("k (radians / length unit)", wavenumbers, "E(k)", lines)
+    return curves
 
 
 def _spectral_method(study: Study) -> list[str]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY
+from scalesplit.evaluation.following import SIMULATION, SURROGATE
 from scalesplit.evaluation.physics.turbulence import (
     GRADIENT_EDGES,
     Q_EDGES,
@@ -15,7 +15,7 @@ from scalesplit.evaluation.physics.turbulence import (
 )
 from scalesplit.evaluation.study import Study
 from scalesplit.report.content import Cell, Curve, Section, Table
-from scalesplit.report.plotting import GREY, SIMULATION, STYLES, SURROGATE, panels, plot
+from scalesplit.report.plotting import GREY, STYLES, label, panels, plot
 from scalesplit.report.sections.spectra import NO_VELOCITY
 
 # Each curve's name, then its field, its member of `Averages`, its title and its formula.
@@ -77,6 +77,7 @@ def averages_section(study: Study) -> Section:
         }
         section.curves[name] = Curve("step", steps, formula, lines)
         plot(panel, section.curves[name], title, legend=panel is axes[0])
+        # From zero, so that a small change looks small.
         panel.update_datalim([(1, 0)])
         panel.autoscale_view()
         rows.append([title, *(series[source].get(step) for source, step in columns)])
@@ -99,11 +100,11 @@ def gradients_section(study: Study) -> Section:
         "teardrop along the right branch of the grey line."
     ]
     count = len(physics.densities)
-    section.figures["gradients"], axes = panels(2 * count, 2, height=3.2)
+    section.figures["gradients"], axes = panels(2 * count, 4, height=3.1)
     for index, (step, densities) in enumerate(physics.densities.items()):
         lines = {source: entry.gradient for source, entry in densities.items()}
-        label = "longitudinal gradient / simulation's deviation"
-        curve = Curve(label, centres(GRADIENT_EDGES), "probability density", lines)
+        axis = "du/dx / simulation's deviation"
+        curve = Curve(axis, centres(GRADIENT_EDGES), "probability density", lines)
         section.curves[f"gradient_pdf_step_{step}"] = curve
         plot(axes[2 * index], curve, f"Gradients, step {step}", log="y", legend=index == 0)
         _draw_invariants(axes[2 * index + 1], densities, step)
@@ -122,12 +123,8 @@ def _draw_invariants(panel: Axes, densities: dict[str, Densities], step: int) ->
     fine = np.linspace(r[0], r[-1], 201)
     # Below this line the gradient's eigenvalues are real: the flow strains and does not swirl.
     panel.plot(fine, -np.cbrt(27 * fine**2 / 4), color=GREY, linewidth=0.6)
-    handles = []
     for source, entry in densities.items():
         colour, dashes = STYLES[source]
         smooth = gaussian_filter(entry.invariants, 0.6).T
         panel.contour(r, q, smooth, CONTOURS, colors=colour, linestyles=dashes, linewidths=1.2)
-        handles.append(Line2D([], [], color=colour, linestyle=dashes, label=source))
-    panel.legend(handles=handles, fontsize="small", frameon=False)
-    panel.set(xlabel="R / Qw^1.5", ylabel="Q / Qw")
-    panel.set_title(f"Q-R, step {step}", fontsize="medium")
+    label(panel, "R / Qw^1.5", "Q / Qw", f"Q-R, step {step}")

@@ -3,13 +3,14 @@
 import math
 import statistics
 from importlib.metadata import version
+from pathlib import PurePath
 
 import torch
 
 from scalesplit.data import splits
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
-from scalesplit.report.content import Cell, Section, Table, counted, number
+from scalesplit.report.content import Cell, Finding, Section, Table, counted, number
 from scalesplit.report.sections import accuracy, long_rollout, pictures, sources, spectra
 from scalesplit.report.sections.history import training_section
 from scalesplit.report.sections.statistics import averages_section, gradients_section
@@ -34,11 +35,11 @@ def report_sections(study: Study, history: History | None, extra: list[Section])
     ]
     findings = [finding for section in sections for finding in section.findings]
     summary = Section("Summary", tables={"measured": _measured(study)})
-    summary.notes = [*findings, *_speed(study), _evidence(study)]
+    summary.findings = [*findings, *_speed(study), _evidence(study)]
     return [summary, *sections]
 
 
-def _speed(study: Study) -> list[str]:
+def _speed(study: Study) -> list[Finding]:
     if not study.seconds:
         return []
     device = study.model.device
@@ -47,13 +48,16 @@ def _speed(study: Study) -> list[str]:
         if device.type == "cuda"
         else counted(torch.get_num_threads(), "CPU thread")
     )
-    return [f"A frame takes {statistics.median(study.seconds):.2g} s on {hardware}."]
+    seconds = f"{number(float(f'{statistics.median(study.seconds):.2g}'))} s"
+    return [Finding("Time per frame", seconds, f"A frame takes {seconds} on {hardware}.")]
 
 
-def _evidence(study: Study) -> str:
-    return (
-        f"Measured on frames of {study.data.name} that training did not see: "
-        f"{splits.describe(study.test_pairs)}. Other flows, forcings or grids are not tested."
+def _evidence(study: Study) -> Finding:
+    return Finding(
+        "Tested on",
+        counted(len(study.one_step), "unseen pair"),
+        f"The test set is {splits.describe(study.test_pairs)} of {PurePath(study.data.name).name}, "
+        "which training did not see. Other flows, forcings or grids are not tested.",
     )
 
 
@@ -61,8 +65,8 @@ def _measured(study: Study) -> Table:
     model, first = study.model, study.segments[0]
     periodic = [name for name, wraps in zip(AXES, model.grid.periodic, strict=True) if wraps]
     networks = [
-        f"{role}: {operator.settings.network.kind}, "
-        f"{sum(map(torch.numel, operator.parameters())) / 1e6:.3g}M weights, on "
+        f"{role}: {operator.settings.network.kind} network of "
+        f"{sum(map(torch.numel, operator.parameters())):,} weights on "
         + "×".join(map(str, operator.grid.shape))
         for role, operator in (("Parent", model.parent), ("Child", model.child))
         if operator is not None

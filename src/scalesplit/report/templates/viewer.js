@@ -19,10 +19,11 @@ function show() {
   const field = [channel.range[0], channel.name, channel.range[1]];
   const scales = [field, field, [`-${limit}`, "error", limit]];
   document.getElementById("shown-step").textContent = slices.steps[index];
+  document.querySelector(".views").classList.toggle("flat", plane.aspect > 3);
   document.querySelectorAll(".view").forEach((view, kind) => {
     // A strip holds all steps, one below another; the slider moves it behind its window.
     Object.assign(view.querySelector(".slice").style, {
-      aspectRatio: Math.min(Math.max(plane.aspect, 0.4), 8),
+      aspectRatio: Math.min(Math.max(plane.aspect, 0.4), 10),
       backgroundImage: `url(${channel.strips[planeChoice.selectedIndex][kind]})`,
       backgroundSize: `100% ${100 * count}%`,
       backgroundPositionY: `${(100 * index) / Math.max(count - 1, 1)}%`,

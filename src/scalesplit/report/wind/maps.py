@@ -10,28 +10,27 @@ from matplotlib.collections import QuadMesh
 from matplotlib.colors import BoundaryNorm, CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
+from scalesplit.evaluation.following import SIMULATION, SURROGATE
 from scalesplit.evaluation.wind.survey import Map, Survey
 from scalesplit.grid.grid import AXES
-from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SIMULATION, SOLID_COLOUR, SURROGATE
-
-WIDTH = 11.5
+from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR, WIDTH, label
 
 
 def comparison_maps(survey: Survey, rows: Mapping[str, tuple[Map, Map]], title: str) -> Figure:
-    """A row for each label: the simulation's map, the surrogate's, and their difference."""
+    """A row for each quantity: the simulation's map, the surrogate's, and their difference."""
     figure = _figure(survey, len(rows), 2.6, title)
     grid = figure.subplots(len(rows), 3, squeeze=False)
-    for axes, (label, (simulated, predicted)) in zip(grid, rows.items(), strict=True):
+    for axes, (quantity, (simulated, predicted)) in zip(grid, rows.items(), strict=True):
         scale = Normalize(0, np.nanmax([simulated, predicted]) or 1)
         _draw(axes[0], survey, simulated, SIMULATION, cmap=SEQUENTIAL, norm=scale)
         mesh = _draw(axes[1], survey, predicted, SURROGATE, cmap=SEQUENTIAL, norm=scale)
-        figure.colorbar(mesh, ax=axes[:2], label=label, pad=0.02)
+        figure.colorbar(mesh, ax=axes[:2], label=quantity, pad=0.02)
         error = predicted - simulated
         centred = CenteredNorm(halfrange=np.nanmax(np.abs(error)) or 1)
         mesh = _draw(
             axes[2], survey, error, f"{SURROGATE} – {SIMULATION}", cmap=DIVERGING, norm=centred
         )
-        figure.colorbar(mesh, ax=axes[2], label=label)
+        figure.colorbar(mesh, ax=axes[2], label=quantity)
     for axes in grid.flat:
         axes.label_outer()
     for axes in grid[1:].flat:
@@ -56,7 +55,7 @@ def class_maps(survey: Survey, maps: Mapping[str, Map], names: Sequence[str], ti
 
 def _figure(survey: Survey, rows: int, panel_width: float, title: str) -> Figure:
     across, along = (np.ptp(survey.site.grid.coordinates[axis]) for axis in survey.site.horizontal)
-    height = rows * (panel_width * np.clip(along / across, 0.6, 1.5) + 0.1) + 1.0
+    height = rows * (panel_width * np.clip(along / across, 0.6, 1.5) + 0.1) + 1.3
     figure = Figure(figsize=(WIDTH, height), layout="compressed")
     figure.suptitle(title, fontsize="medium")
     return figure
@@ -67,9 +66,9 @@ def _draw(axes: Axes, survey: Survey, values: Map, title: str, **colours: Any) -
     east, north = (site.grid.coordinates[axis] for axis in site.horizontal)
     mesh = axes.pcolormesh(east, north, values.T, shading="nearest", rasterized=True, **colours)
     across, along = (f"{AXES[axis]} (m)" for axis in site.horizontal)
-    axes.set(xlabel=across, ylabel=along, aspect="equal", facecolor=SOLID_COLOUR)
+    label(axes, across, along, title)
+    axes.set(aspect="equal", facecolor=SOLID_COLOUR)
     axes.yaxis.set_inverted(site.north_sign < 0)
-    axes.set_title(title, fontsize="medium")
     return mesh
 
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
+from scalesplit.evaluation.following import SIMULATION, SURROGATE
 from scalesplit.evaluation.wind.statistics import WindStatistics
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Curve, Section, Table
-from scalesplit.report.plotting import SIMULATION, SURROGATE, panels, plot
+from scalesplit.report.plotting import panels, plot
 
 # Every probe is exported, but only the first panels are drawn.
 MOST_PANELS = 8

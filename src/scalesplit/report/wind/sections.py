@@ -1,42 +1,30 @@
 """The wind at pedestrian height and its comfort classes, in words, tables and maps."""
 
-from scalesplit.data.dataset import Dataset
-from scalesplit.errors import ScaleSplitError
+import numpy as np
+
+from scalesplit.evaluation.following import SIMULATION, SURROGATE
 from scalesplit.evaluation.wind import statistics
 from scalesplit.evaluation.wind.options import WindOptions
 from scalesplit.evaluation.wind.statistics import WindStatistics
-from scalesplit.evaluation.wind.study import Case, WindStudy, study_wind
+from scalesplit.evaluation.wind.study import Case, WindStudy
 from scalesplit.grid.grid import AXES
-from scalesplit.report.content import Cell, Section, Table
-from scalesplit.report.plotting import SIMULATION, SURROGATE
+from scalesplit.report.content import Cell, Finding, Section, Table
 from scalesplit.report.wind.maps import class_maps, comparison_maps
 from scalesplit.report.wind.probes import probe_section
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.workspace import Workspace
 
 TITLE = "Wind at pedestrian height"
 QUANTITY_NAMES = {"mean": "mean speed", "gust": "gust speed", "deviation": "standard deviation"}
-# A bias beyond this is called out.
-TOLERATED_BIAS = 0.10
+# Biases beyond these are called out: of the speeds, and of their standard deviation.
+TOLERATED_BIAS, TOLERATED_SMOOTHING = 0.10, 0.5
 
 
-def wind_sections(
-    model: Surrogate, data: Dataset, workspace: Workspace, options: WindOptions | None = None
-) -> list[Section]:
-    """Nothing for data without solids, unless wind options ask for a study."""
-    asked = options is not None and bool(options.model_fields_set)
-    if not (asked or model.problem.has_solids):
-        return []
-    try:
-        study = study_wind(model, data, workspace, options or WindOptions())
-    except ScaleSplitError as error:
-        if asked:
-            raise
-        return [Section(TITLE, left_out=str(error))]
+def wind_sections(study: WindStudy) -> list[Section]:
     for case in study.cases:
         if case.predicted is None:
             reason = f"No wind statistics for trajectory {case.trajectory}. {case.failure}"
-            return [Section(TITLE, left_out=reason, findings=[reason])]
+            return [
+                Section(TITLE, left_out=reason, findings=[Finding(TITLE, "diverges", reason, True)])
+            ]
     return [_pedestrian_wind(study), _comfort(study), probe_section(_sources(study.cases[0]))]
 
 
@@ -49,14 +37,20 @@ def _wind(case: Case) -> str:
     return f"from {round(case.inflow.direction) % 360}°"
 
 
+def _telling_threshold(exceedance: np.ndarray, options: WindOptions) -> tuple[int, str]:
+    """The threshold whose map varies most, and that map's label."""
+    index = int(np.nanstd(exceedance, (1, 2)).argmax())
+    return index, f"time over {options.thresholds[index]:g} m/s (%)"
+
+
 def _pedestrian_wind(study: WindStudy) -> Section:
     survey, case, options = study.survey, study.cases[0], study.survey.options
     simulated, predicted = _sources(case).values()
-    over = f"time over {options.thresholds[0]:g} m/s (%)"
+    index, over = _telling_threshold(simulated.exceedance, options)
     maps = {
         "mean speed (m/s)": (simulated.mean, predicted.mean),
         "gust speed (m/s)": (simulated.gust, predicted.gust),
-        over: (100 * simulated.exceedance[0], 100 * predicted.exceedance[0]),
+        over: (100 * simulated.exceedance[index], 100 * predicted.exceedance[index]),
     }
     title = f"{options.height:g} m above the ground; wind {_wind(case)}, this wind only"
     rows: list[list[Cell]] = []
@@ -71,7 +65,7 @@ def _pedestrian_wind(study: WindStudy) -> Section:
         notes=_method(study),
         tables={"wind_agreement": table},
         figures={"wind_maps": comparison_maps(survey, maps, title)},
-        findings=_findings(study),
+        findings=[_finding(study)],
     )
 
 
@@ -102,22 +96,25 @@ def _method(study: WindStudy) -> list[str]:
     return notes
 
 
-def _findings(study: WindStudy) -> list[str]:
-    mean, gust = (
-        max((case.agreement(quantity).bias for case in study.cases), key=abs)
-        for quantity in ("mean", "gust")
+def _finding(study: WindStudy) -> Finding:
+    mean, gust, deviation = (
+        [case.agreement(quantity).bias for case in study.cases] for quantity in QUANTITY_NAMES
     )
+    worst_mean, worst_gust = max(mean, key=abs), max(gust, key=abs)
     winds = f" in the worst of {len(study.cases)} winds" if len(study.cases) > 1 else ""
-    if not all(case.held_out for case in study.cases):
-        winds += ", on frames that training used"
-    findings = [
-        f"At pedestrian height over {study.steps} steps, the mean speed is off by {mean:+.1%} and "
-        f"the gust speed by {gust:+.1%}{winds}."
-    ]
-    biases = (case.agreement(name).bias for case in study.cases for name in ("mean", "gust"))
-    if min(biases) < -TOLERATED_BIAS:
-        findings.append(f"The wind is understated by over {TOLERATED_BIAS:.0%}: the unsafe side.")
-    return findings
+    if seen := sum(not case.held_out for case in study.cases):
+        winds += f", {'partly ' * (seen < len(study.cases))}on frames that training used"
+    text = (
+        f"At pedestrian height over {study.steps} steps, the mean speed is off by "
+        f"{worst_mean:+.1%} and the gust speed by {worst_gust:+.1%}{winds}."
+    )
+    if min(*mean, *gust) < -TOLERATED_BIAS:
+        text += " The wind is understated, which is the unsafe side."
+    # Where the flow is nearly steady, even a frozen field gets the gust speed nearly right.
+    if smoothed := min(deviation) < -TOLERATED_SMOOTHING:
+        text += f" Fluctuations are {-min(deviation):.0%} too weak."
+    alarming = smoothed or max(abs(worst_mean), abs(worst_gust)) > TOLERATED_BIAS
+    return Finding(TITLE, f"gusts {worst_gust:+.0%}", text, alarming)
 
 
 def _comfort(study: WindStudy) -> Section:
@@ -171,11 +168,11 @@ def _comfort(study: WindStudy) -> Section:
         return section
     if not any(sector.speeds or sector.weibull for part in climate.sectors for sector in part):
         section.notes.append("The wind rose gives no speeds, so each wind blows as simulated.")
-    simulated, predicted = (
-        100 * climate.exceedance(m, options.thresholds[:1])[0] for m in speeds.values()
-    )
-    label = f"time over {options.thresholds[0]:g} m/s (%)"
+    simulated, predicted = (climate.exceedance(one, options.thresholds) for one in speeds.values())
+    index, label = _telling_threshold(simulated, options)
     section.figures["comfort_exceedance"] = comparison_maps(
-        survey, {label: (simulated, predicted)}, f"Exceedance, {climate.scope}"
+        survey,
+        {label: (100 * simulated[index], 100 * predicted[index])},
+        f"Exceedance, {climate.scope}",
     )
     return section

@@ -1,0 +1,65 @@
+"""Models whose predictions are known, for the tests of what measures them."""
+
+import torch
+
+from scalesplit.memory import Budget
+from scalesplit.networks.backbone import Backbone
+from scalesplit.surrogate.model import Surrogate
+from scalesplit.surrogate.specification import Architecture, Problem, Specification
+from scalesplit.surrogate.workspace import Workspace
+
+NETWORK = {"kind": "fourier", "width": 4, "depth": 1, "modes": 2}
+
+
+def workspace():
+    return Workspace(Budget(), torch.device("cpu"))
+
+
+def specification(data, **changes):
+    parts = {"coarse": 6, "parent": {"network": NETWORK}, "child": {"network": NETWORK, "patch": 6}}
+    return Specification(
+        problem=Problem.of(data, [1.0]), architecture=Architecture(**parts | changes)
+    )
+
+
+def untrained(data, **architecture):
+    """Small random weights, and statistics of zero mean and unit deviation."""
+    model = Surrogate(specification(data, **architecture)).use_precision("float32")
+    generator = torch.Generator().manual_seed(0)
+    for parameter in model.parameters():
+        parameter.data.normal_(0, 0.2, generator=generator)
+    for operator in model.operators:
+        operator.normalization.peak.fill_(100.0)
+    return model
+
+
+class Damped(Surrogate):
+    """Multiplies all channels but the first by a factor each step."""
+
+    def __init__(self, data, factor=1.0):
+        super().__init__(specification(data, parent=None))
+        self.factors = torch.full((len(data.channels), 1, 1, 1), factor)
+        self.factors[0] = 1
+        self.child.normalization.peak.fill_(100.0)
+
+    def advance(self, step, workspace):
+        for region in workspace.regions(self.grid, len(self.channels)):
+            yield region, self.factors * step.state.read(0, region)
+
+
+class CoarseEcho(Backbone):
+    """A network with a halo that predicts a share of its condition, or no change without one."""
+
+    halo = 1
+
+    def __init__(self, share):
+        super().__init__()
+        self.share = share
+
+    def forward(self, inputs, condition=None):
+        return (
+            self.share * (inputs[:, :4] if condition is None else condition)[..., 1:-1, 1:-1, 1:-1]
+        )
+
+    def bytes_per_cell(self):
+        return 64
