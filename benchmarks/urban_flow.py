@@ -1,4 +1,4 @@
-"""Measure a simulated urban flow and draw it, for docs/urban-flow.md.
+"""Measure a simulated urban flow and draw it, for docs/flows.md.
 
 python benchmarks/urban_flow.py urban.h5 --picture urban-flow.png
 """

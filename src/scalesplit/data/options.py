@@ -48,7 +48,7 @@ def _periodic(value: Any) -> Any:
         return value
     text = _letters(value)
     text = {"all": "xyz", "true": "xyz", "none": "", "false": ""}.get(text, text)
-    if not set(text) <= set(AXES):
+    if value == "" or not set(text) <= set(AXES):
         raise ValueError("name the periodic axes, such as xyz or xy, or write none")
     return [axis in text for axis in AXES]
 

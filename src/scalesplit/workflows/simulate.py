@@ -37,7 +37,7 @@ class Example:
 
 EXAMPLES = {
     "isotropic": Example(isotropic.create, frames=160, trajectories=1, bytes_per_cell=1000),
-    "mhd": Example(mhd.create, frames=20, trajectories=3, bytes_per_cell=800),
+    "mhd": Example(mhd.create, frames=12, trajectories=3, bytes_per_cell=800),
     "urban": Example(urban.create, frames=160, trajectories=1, bytes_per_cell=500),
 }
 

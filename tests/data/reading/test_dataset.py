@@ -132,7 +132,8 @@ def test_toml_as_windows_saves_it(tmp_path, monkeypatch):
     np.save(tmp_path / "données" / "a.npy", FRAMES)
     np.save(tmp_path / "city.npy", building())
     lines = ["path = 'données\\a.npy'", "periodic = ['X', 'y']", "Spacing = 2", "step = 3"]
-    lines += ["mask = 'city.npy'", "lag = 3", "channels = ['u', 'v', 'w', 'p']"]
+    lines += ["mask = 'city.npy'", "lag = 3", "vector = 'U=u,v,w'", "frames = ':4'"]
+    lines += ["channels = ['u', 'v', 'w', 'p']"]
     (tmp_path / "a.toml").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     monkeypatch.chdir(tmp_path / "données")
     origin = json.loads(json.dumps(open_dataset("../a.toml", lag=2).origin))
@@ -152,6 +153,7 @@ def test_toml_as_windows_saves_it(tmp_path, monkeypatch):
         ("spacing = [1, 2]", "one number, or three"),
         ("step = nan", "step = nan"),
         ("periodic = xyz", "not valid TOML"),
+        ("periodic = ''", "or write none"),
         ("dtype = 'object'", "NumPy number type"),
     ],
 )

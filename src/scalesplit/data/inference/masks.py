@@ -160,7 +160,7 @@ class MaskFinder:
             return None
 
         def at_rest(frame: Pieces, region: Region) -> Cells:
-            return ~store.probe(frame, velocity, region).any(axis=0)
+            return np.logical_and.reduce(store.probe(frame, velocity, region) == 0)
 
         mask = Mask(self._shape, partial(at_rest, frames[0]))
         if not _could_be_bodies(mask):
@@ -189,7 +189,7 @@ def _could_be_bodies(mask: Mask) -> bool:
     if not mask.count or min(mask.shape) < 3:
         return False
     levels = np.unpackbits(np.bitwise_or.reduce(mask.bits, axis=(0, 1)))[: mask.shape[2]]
-    shadows = mask.bits.any(axis=(1, 2)), mask.bits.any(axis=(0, 2)), levels.astype(bool)
+    shadows = mask.bits.max(axis=(1, 2)) > 0, mask.bits.max(axis=(0, 2)) > 0, levels > 0
     if mask.count == math.prod(int(shadow.sum()) for shadow in shadows) and (
         any(shadow.all() for shadow in shadows) or all(shadow[[0, -1]].any() for shadow in shadows)
     ):

@@ -35,7 +35,7 @@ def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
                     "_FillValue", netCDF4.default_fillvals[variable.dtype.str[1:]]
                 )
             packed = any((variable.filters() or {}).values())
-            chunks = tuple(variable.chunking()) if packed else None
+            chunks = tuple(map(int, variable.chunking())) if packed else None
             array = _NetcdfArray(handle, name, variable.shape, chunks)
             arrays.append(Stored(name, array, variable.dimensions, attributes, is_text))
         return arrays, dict(file.__dict__)

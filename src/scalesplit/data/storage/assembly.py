@@ -10,6 +10,7 @@ from scalesplit.data.readers.contents import Contents, Variable
 from scalesplit.data.storage.boxes import Piece
 from scalesplit.data.storage.placement import Placement
 from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.regions import Region
 
 Pieces = dict[str, list[Piece]]
 
@@ -60,6 +61,11 @@ def _assemble(
     return [_trajectory(run, 0, placement, note) for run in runs]
 
 
+def _bounds(box: Region) -> tuple[tuple[int, int], ...]:
+    """Slices cannot be keys before Python 3.12."""
+    return tuple((span.start, span.stop) for span in box)
+
+
 def _stamps(file: Contents, variable: Variable, sample: int) -> np.ndarray:
     count = variable.count("t")
     given = variable.times if variable.times is not None else variable.numbers
@@ -84,7 +90,7 @@ def _separate_runs(files: Sequence[Contents], placement: Placement) -> list[list
         if not moving:
             shared.append(file)
         elif moving[0].count("t") > 1:
-            box = tuple((span.start, span.stop) for span in placement.place(file, moving[0])[0])
+            box = _bounds(placement.place(file, moving[0])[0])
             key = moving[0].name, _stamps(file, moving[0], 0)[0], box
             runs[seen[key]].append(file)
             seen[key] += 1
@@ -132,15 +138,17 @@ def _frames(
     # Files of different variables may round one time differently.
     rounding = np.minimum(2e-7 * np.abs(distinct[1:]), 1e-3 * intervals.max(initial=0))
     times = distinct[np.concatenate([[True], intervals > rounding])]
-    frames: list[Pieces] = [{} for _ in times]
     entries.sort(key=lambda entry: entry[1])
     positions = np.searchsorted(times, [stamp for stamp, _, _ in entries], side="right") - 1
-    for position, (stamp, _, piece) in zip(positions, entries, strict=True):
-        pieces = frames[position].setdefault(piece.variable.name, [])
-        for earlier in [other for other in pieces if other.box == piece.box]:
-            _report_repeat(earlier, piece, stamp, note)
-            pieces.remove(earlier)
-        pieces.append(piece)
+    latest: dict[tuple[int, str, object], Piece] = {}
+    for position, (stamp, _, piece) in zip(positions.tolist(), entries, strict=True):
+        key = position, piece.variable.name, _bounds(piece.box)
+        if key in latest:
+            _report_repeat(latest[key], piece, stamp, note)
+        latest[key] = piece
+    frames: list[Pieces] = [{} for _ in times]
+    for (position, name, _), piece in latest.items():
+        frames[position].setdefault(name, []).append(piece)
     return frames, times
 
 
