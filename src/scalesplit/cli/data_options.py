@@ -7,7 +7,7 @@ from scalesplit.cli.option_groups import Group, with_option_group
 # By their names in `open_dataset`.
 _OPTIONS: Group = {
     "lag": ("--lag", int, "N", "Frames that one step spans (default 1)."),
-    "frames": ("--frames", str, "START:STOP", "Use only these frames of each trajectory: 10:"),
+    "frames": ("--frames", str, "START:STOP", "Frames to keep, such as 10: or 0:200."),
     "axes": ("--axes", str, "ORDER", "Stored order of the axes, slowest first: zyx, tcxyz, ..."),
     "channels": ("--channels", str, "NAMES", "Names along an unnamed channel axis: u,v,w,p."),
     "vectors": ("--vector", list[str], "NAME=A,B,C", "Three arrays that form a vector."),

@@ -78,7 +78,10 @@ def find_fields(
         for label, source in zip(names, sources, strict=True):
             scalars[f"{source[0]}_{label}" if label in scalars else label] = source
     asked = [
-        (Field(name, 1), [scalars.pop(match_name(part, list(scalars))) for part in parts])
+        (
+            Field(_VECTOR_NAMES.get(plain(name), name), 1),
+            [scalars.pop(match_name(part, list(scalars))) for part in parts],
+        )
         for name, parts in vectors.items()
     ]
     whole += _gather(scalars)
