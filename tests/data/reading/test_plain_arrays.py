@@ -151,6 +151,15 @@ def test_other_zeros_are_not_taken_for_solids(tmp_path, still):
     assert open_dataset(save(tmp_path / "a.npy", frames), axes="xyz").static_channels == ()
 
 
+def test_a_lone_frame_shows_buildings_but_not_a_calm(tmp_path):
+    town, blast = (
+        open_dataset(save(tmp_path / f"{name}.npy", FRAMES[0, :3] * moving), axes="cxyz")
+        for name, moving in (("town", ~building()), ("blast", building()))
+    )
+    assert_array_equal(town.read_static(whole(SHAPE))[0], building())
+    assert blast.static_channels == ()
+
+
 def test_a_compressed_series_is_unpacked_once(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "a.npz", velocity=FRAMES[:, :3])
     data = open_dataset(tmp_path / "a.npz")

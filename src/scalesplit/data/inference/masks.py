@@ -156,7 +156,7 @@ class MaskFinder:
         """The same cells exactly at rest in two frames; the calm ahead of a blast shrinks."""
         store, velocity = self._store, self._store.moving.velocity
         frames = store.sample_frames(trajectory)[:2]
-        if not velocity or store.staggered or len(frames) < 2:
+        if not velocity or store.staggered:
             return None
 
         def at_rest(frame: Pieces, region: Region) -> Cells:
@@ -165,8 +165,12 @@ class MaskFinder:
         mask = Mask(self._shape, partial(at_rest, frames[0]))
         if not _could_be_bodies(mask):
             return None
-        same = np.array_equal(mask.bits, Mask(self._shape, partial(at_rest, frames[1])).bits)
-        return (mask, "a velocity that stays exactly zero") if same else None
+        if len(frames) > 1:
+            lasting = np.array_equal(mask.bits, Mask(self._shape, partial(at_rest, frames[1])).bits)
+        else:
+            # A lone frame to predict from: buildings fill less of it than a calm does.
+            lasting = mask.share < 0.5
+        return (mask, "a velocity of exactly zero") if lasting else None
 
     def _from_stillness(self, trajectory: int) -> Mask:
         store = self._store
