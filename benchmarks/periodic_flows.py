@@ -1,6 +1,6 @@
 """Measure how turbulent the files from `simulate isotropic` and `simulate mhd` are.
 
-python benchmarks/periodic_flows.py isotropic.h5 mhd.h5 --figure spectra.png
+python benchmarks/periodic_flows.py isotropic.h5 mhd.h5 --figure periodic-flows.png
 """
 
 import argparse
@@ -90,22 +90,31 @@ def report_mhd(data: Dataset, axes: Axes) -> None:
         plot_spectrum(axes, mean_power(values), label)
 
 
+def plot_slice(axes: Axes, data: Dataset, channel: str) -> None:
+    plane = data.frame(-1)[data.channels.index(channel), :, :, 0]
+    image = axes.imshow(plane.T, origin="lower", extent=(0, 2 * math.pi) * 2)
+    axes.set(title=channel, xlabel="x", ylabel="y")
+    axes.figure.colorbar(image, shrink=0.8)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("isotropic", type=Path)
     parser.add_argument("mhd", type=Path)
-    parser.add_argument("--figure", type=Path, help="where to draw the spectra")
+    parser.add_argument("--figure", type=Path, help="where to draw slices and spectra")
     arguments = parser.parse_args()
-    figure = Figure(figsize=(8, 3.2), layout="constrained")
-    reports = {"isotropic": report_isotropic, "mhd": report_mhd}
-    for (kind, report), axes in zip(reports.items(), figure.subplots(1, 2), strict=True):
+    figure = Figure(figsize=(11, 6), layout="constrained")
+    flows = ("isotropic", report_isotropic, "pressure"), ("mhd", report_mhd, "density")
+    for (kind, report, scalar), (*panels, axes) in zip(flows, figure.subplots(2, 3), strict=True):
         print(kind)
-        report(open_dataset(getattr(arguments, kind)), axes)
+        report(data := open_dataset(getattr(arguments, kind)), axes)
+        for panel, channel in zip(panels, ("velocity_x", scalar), strict=True):
+            plot_slice(panel, data, channel)
         axes.loglog([3, 20], [0.15, 0.15 * (20 / 3) ** (-5 / 3)], "k:", label="$k^{-5/3}$")
         axes.set(title=kind, xlabel="wavenumber $k$", ylabel="shell spectrum")
         axes.legend(frameon=False)
     if arguments.figure:
-        figure.savefig(arguments.figure, dpi=90)
+        figure.savefig(arguments.figure, dpi=80)
 
 
 if __name__ == "__main__":
