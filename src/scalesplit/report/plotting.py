@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +15,7 @@ from scalesplit.report.content import Curve
 
 # In inches: of a figure, and the left, right, bottom and top margins of a panel.
 WIDTH = 11.5
-MARGINS = 0.72, 0.1, 0.55, 0.33
+MARGINS = 0.8, 0.1, 0.55, 0.33
 # Okabe and Ito's colours, which colour-blind readers can tell apart; dashes differ too.
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#777777"
 STYLES = {
@@ -91,7 +90,7 @@ def plot(axes: Axes, curve: Curve, title: str = "", *, log: str = "", legend: bo
     if axes.get_yscale() == "log":
         _label_logarithmic(axes.yaxis)
     else:
-        axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
+        axes.ticklabel_format(axis="y", scilimits=(-2, 4), useOffset=False)
     label(axes, curve.x_label, curve.y_label, title)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#eeeeee")
@@ -109,8 +108,16 @@ def label(axes: Axes, across: str, up: str, title: str) -> None:
 def _label_logarithmic(axis: Axis) -> None:
     """Plain numbers and no minor ticks: formulas and ticks are what takes matplotlib longest."""
     axis.set_major_locator(_LogTicks())
-    axis.set_major_formatter(lambda value, _: re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.4g}"))
+    axis.set_major_formatter(lambda value, _: _short(value))
     axis.set_minor_locator(NullLocator())
+
+
+def _short(value: float) -> str:
+    """Whichever of 0.002 and 2e-3 fits the margin."""
+    plain = f"{value:.4g}"
+    if len(plain) <= 5:
+        return plain
+    return np.format_float_scientific(value, 3, trim="-", exp_digits=1).replace("+", "")
 
 
 def padded(values: np.ndarray, length: int) -> np.ndarray:

@@ -23,10 +23,10 @@ def stability_section(study: Study) -> Section:
     )
     section.notes = [
         text,
-        f"A rollout drifts if a channel leaves the range of the simulation's "
-        f"{counted(len(study.segments[0]), 'step')}, {limits}, or if the enstrophy does by a "
-        f"factor of {ENSTROPHY_FACTOR:g}. A flow that decays or grows by itself also counts as "
-        "drifting. Lines are means over channels, and bands span the channels.",
+        f"A rollout drifts once it leaves the range that the simulation covers in its "
+        f"{counted(len(study.segments[0]), 'step')}: a channel in {limits}, or the enstrophy by a "
+        f"factor of {ENSTROPHY_FACTOR:g}. A flow that decays or grows by itself therefore drifts "
+        "too. Lines are means over channels, and bands span the channels.",
     ]
     steps = np.arange(1, study.long_steps + 1)
     section.figures["stability"], axes = panels(len(LEVELS))

@@ -48,7 +48,7 @@ def _speed(study: Study) -> list[Finding]:
         if device.type == "cuda"
         else counted(torch.get_num_threads(), "CPU thread")
     )
-    seconds = f"{number(float(f'{statistics.median(study.seconds):.2g}'))} s"
+    seconds = f"{number(statistics.median(study.seconds))} s"
     return [Finding("Time per frame", seconds, f"A frame takes {seconds} on {hardware}.")]
 
 
