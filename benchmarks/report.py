@@ -1,7 +1,7 @@
 """The time, memory and size of a report, apart from the model's own cost, for docs/report.md.
 
 python benchmarks/report.py --size 64
-python benchmarks/report.py --size 256 --frames 3 --long-steps 3 --memory 1GiB
+python benchmarks/report.py --size 256 --frames 2 --long-steps 2 --memory 1GiB
 
 The model is tiny and untrained. The flow is white noise, which makes the largest page.
 """

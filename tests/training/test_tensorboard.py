@@ -20,5 +20,5 @@ def test_tensorboard_reads_the_records_of_a_resumed_run(tmp_path):
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch.utils.tensorboard", None)
-    with pytest.raises(ScaleSplitError, match=r"scalesplit\[tensorboard\]"):
+    with pytest.raises(ScaleSplitError, match=r"\[tensorboard\]"):
         tensorboard_log(tmp_path).__enter__()

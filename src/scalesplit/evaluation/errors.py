@@ -81,7 +81,7 @@ class Difference(Frames):
 
 def fluid_cells(solids: Frames | None, region: Region, device: torch.device) -> Tensor | None:
     """Where the first channel of `solids` marks no solid; None without solids."""
-    return solids and solids.read(0, region)[0].to(device) < 0.5
+    return None if solids is None else solids.read(0, region)[0].to(device) < 0.5
 
 
 def compare(

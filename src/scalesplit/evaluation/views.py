@@ -20,10 +20,10 @@ PLAN_HEIGHT = 1 / 8
 
 
 class Plane(NamedTuple):
-    """A cut through cell `index` of axis `normal`, sampled at evenly spaced places."""
+    """A cut through one `cell` of axis `normal`, sampled at evenly spaced places."""
 
     normal: int
-    index: int
+    cell: int
     axes: tuple[int, int]
     # The cell under each pixel, and the pixels' outer edges, along either axis.
     cells: tuple[Int[np.ndarray, " across"], Int[np.ndarray, " up"]]
@@ -76,12 +76,13 @@ class Views:
         self.slices[moment.step] = []
         for plane in self.planes:
             x, y, z = (
-                slice(plane.index, plane.index + 1) if axis == plane.normal else slice(0, size)
+                slice(plane.cell, plane.cell + 1) if axis == plane.normal else slice(0, size)
                 for axis, size in enumerate(moment.truth.grid.shape)
             )
             values = _read(pair, moment.solids, (x, y, z))
             values = values.transpose(0, 1, *(2 + axis for axis in (*plane.axes, plane.normal)))
-            self.slices[moment.step].append(values[:, :, *np.ix_(*plane.cells), 0])
+            across, up = plane.cells
+            self.slices[moment.step].append(values[..., 0][..., across[:, None], up])
 
 
 def _plane(grid: Grid, normal: int, shrink: float, up: int | None) -> Plane:

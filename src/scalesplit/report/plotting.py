@@ -55,7 +55,7 @@ def panels(
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
     width = min(WIDTH / columns, WIDTH / 2)
-    figure = Figure((width * columns, height * rows), layout="constrained" if fitted else "none")
+    figure = Figure((width * columns, height * rows), layout="constrained" if fitted else None)
     if not fitted:
         left, right, bottom, top = MARGINS
         figure.subplots_adjust(
@@ -72,15 +72,16 @@ def panels(
 def plot(axes: Axes, curve: Curve, title: str = "", *, log: str = "", legend: bool = True) -> None:
     """Draw a curve's lines; `log` names the logarithmic axes, as in "xy"."""
     x, others = np.asarray(curve.x), itertools.cycle(OTHER_STYLES)
-    handles, positive = [], False
+    handles, known, positive = [], False, False
     for name, values in curve.lines.items():
         y = np.asarray(values, dtype=float)
         y = np.where(np.isfinite(y) & ((y > 0) | ("y" not in log)), y, np.nan)
+        known |= bool(np.isfinite(y).any())
         positive |= bool((y > 0).any())
         colour, dashes = STYLES.get(name.partition(",")[0]) or next(others)
         marker = "o" if np.isfinite(y).sum() < 5 else ""
         handles += axes.plot(x, y, color=colour, linestyle=dashes, marker=marker, markersize=4)
-    if "x" in log and np.isfinite([line.get_ydata() for line in handles]).any():
+    if "x" in log and known:
         axes.set_xscale("log")
         _label_logarithmic(axes.xaxis)
     elif np.issubdtype(x.dtype, np.integer):

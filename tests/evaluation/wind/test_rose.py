@@ -68,6 +68,7 @@ def test_shares_are_of_the_total(read, hours, mark):
         ("direction,frequency\n0,-1\n", "zero or more"),
         ("direction,frequency\n0,\n", "line 2"),
         ("direction,frequency\nup,1\n", "compass point"),
+        ("direction,frequency\n# seen, in May\n#N/A,1\n90,2\n", "line 3: '#N/A'"),
         ("direction,frequency\n400,1\n", "over 360"),
         ("direction,frequency\n0,0\n", "above zero"),
         ("direction,summer frequency,winter frequency\n0,1,2\n", "two columns"),

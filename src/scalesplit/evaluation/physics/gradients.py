@@ -66,23 +66,22 @@ def gradient_samples(
 ) -> Iterator[Samples]:
     """Fourth-order differences; with solids second-order, which reaches closer to the walls."""
     grid, reach, row = frames.grid, 2 if solids is None else 1, np.zeros(1, int)
+    core = slice(reach, -reach)
     for region in blocks(grid.shape, block_cells):
         padded = Patches.covering(region).grown(reach)
         matrices = [difference_matrix(grid, axis, span, reach) for axis, span in enumerate(region)]
         vector = frames.cut(row, padded)[0, channels].cpu()
-        inner = (..., *[slice(reach, -reach)] * 3)
         volume = cell_volumes(grid, region).flatten()
         gradient = _along_each_axis(vector, matrices, reach)
+        vector = vector[:, core, core, core].flatten(1)
         if solids is None:
-            yield Samples(vector[inner].flatten(1), volume, gradient, volume)
+            yield Samples(vector, volume, gradient, volume)
             continue
         solid = (solids.cut(row, padded)[0, :1].cpu() >= 0.5).float()
         touched = _along_each_axis(solid, [matrix.abs() for matrix in matrices], reach)
-        fluid = solid[inner].flatten() == 0
+        fluid = solid[0, core, core, core].flatten() == 0
         clear = fluid & (touched.sum((0, 1)) == 0)
-        yield Samples(
-            vector[inner].flatten(1)[:, fluid], volume[fluid], gradient[..., clear], volume[clear]
-        )
+        yield Samples(vector[:, fluid], volume[fluid], gradient[..., clear], volume[clear])
 
 
 def _along_each_axis(

@@ -79,6 +79,11 @@ class Table:
         }
 
 
+def _is_comment(cells: Sequence[str]) -> bool:
+    """A lone word such as #N/A before other cells is a spreadsheet's error, and hides a row."""
+    return cells[0].startswith(("#", "```")) and (" " in cells[0] or not any(cells[1:]))
+
+
 def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table | None:
     """The rows under the first header, without blank ones and comments; None if there is none."""
     from charset_normalizer import from_path
@@ -102,7 +107,7 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table 
         table = Table(path, delimiter, title, header, [])
         width = max(index for index, cell in enumerate(header.cells) if cell) + 1
         for row in rows[place + 1 :]:
-            if row.cells[0].startswith(("#", "```")) or row.cells == header.cells:
+            if _is_comment(row.cells) or row.cells == header.cells:
                 continue
             if not table.rows and all(map(_ONLY_UNIT.fullmatch, row.cells)):
                 # A row of units belongs to the headings above it.

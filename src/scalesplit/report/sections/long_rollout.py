@@ -42,9 +42,7 @@ def stability_section(study: Study) -> Section:
             low, high = known.min(1).filled(np.nan), known.max(1).filled(np.nan)
             panel.fill_between(steps, low, high, color=STYLES[source][0], alpha=0.15, linewidth=0)
         section.curves[level.replace(" ", "_")] = Curve("step", steps, label, lines)
-        plot(
-            panel, Curve("step", steps, "ratio to the simulation's mean", means), level.capitalize()
-        )
+        plot(panel, Curve("step", steps, "÷ simulation's mean", means), level.capitalize())
         panel.set_ylim(bottom=0)
     return section
 

@@ -37,7 +37,7 @@ def error_limit(error: np.ndarray) -> float:
 
 
 def plane_title(grid: Grid, plane: Plane) -> str:
-    return f"{AXES[plane.normal]} = {number(grid.coordinates[plane.normal][plane.index])}"
+    return f"{AXES[plane.normal]} = {number(grid.coordinates[plane.normal][plane.cell])}"
 
 
 def featured_channels(study: Study) -> slice:
@@ -74,7 +74,8 @@ def isosurface_section(study: Study) -> Section:
         section.left_out = DIVERGED if box is None else "The part of the grid shown is all solid."
         return section
     cells, edges = zip(*(even_cells(grid, axis, region[axis]) for axis in range(3)), strict=True)
-    truth, prediction = box[:, channels][:, :, *np.ix_(*cells)]
+    x, y, z = np.ix_(*cells)
+    truth, prediction = box[:, channels, x, y, z]
     error = np.linalg.norm(prediction - truth, axis=0)
     channel = featured_channel(study)
     truth, prediction = truth[channel - channels.start], prediction[channel - channels.start]

@@ -35,8 +35,8 @@ def decomposition_section(study: Study) -> Section:
         return Section(title, left_out="This needs a model with both a Parent and a Child.")
     if not study.anatomy.decompositions:
         return Section(title, left_out=DIVERGED)
-    parts = torch.stack(study.anatomy.decompositions).nanmean(0)
-    parts = torch.cat([parts, parts.nanmean(1, keepdim=True)], 1).T.tolist()
+    means = torch.stack(study.anatomy.decompositions).nanmean(0)
+    parts = torch.cat([means, means.nanmean(1, keepdim=True)], 1).T.tolist()
     totals = [rho + eta + 2 * chi for rho, eta, chi in parts]
     rows: list[list[Cell]] = [
         [name, rho**0.5, eta**0.5, chi, rho, total]
@@ -81,7 +81,7 @@ def position_section(study: Study) -> Section:
         f"{'×'.join(map(str, anatomy.patch))} cells: {number(faces)} on their faces and "
         f"{number(centre)} at their centre.",
         "This Child reads a halo round each tile, so tiles meet without a seam: any pattern here "
-        "is the noise of the sample."
+        "comes from the flow in the sampled patches."
         if anatomy.child.network.halo
         else "A prediction overlaps its patches and gives their faces little weight. After "
         "blending, the error at the patches' real places should show no seam.",

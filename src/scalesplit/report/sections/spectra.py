@@ -52,9 +52,9 @@ def structure_section(study: Study) -> Section:
         "negative third moment marks energy passing to small scales.",
         *_stretched(study),
     ]
-    for (axis, step), functions in physics.structure.items():
+    for (direction, step), functions in physics.structure.items():
         for index, order in enumerate(ORDERS):
-            section.curves[f"structure_{order}_{axis}_step_{step}"] = Curve(
+            section.curves[f"structure_{order}_{direction}_step_{step}"] = Curve(
                 "separation (length units)",
                 functions[SIMULATION].separations,
                 f"mean of increment{'²³⁴'[index]}",

@@ -55,7 +55,7 @@ def _speed(study: Study) -> list[Finding]:
 def _evidence(study: Study) -> Finding:
     return Finding(
         "Tested on",
-        counted(len(study.one_step), "unseen pair"),
+        f"{len(study.one_step)} of {counted(len(study.test_pairs), 'pair')}",
         f"The test set is {splits.describe(study.test_pairs)} of {PurePath(study.data.name).name}, "
         "which training did not see. Other flows, forcings or grids are not tested.",
     )
@@ -82,7 +82,6 @@ def _measured(study: Study) -> Table:
         ],
         ["One step", f"{number(model.interval)} time units of the data"],
         ["Model", "; ".join(networks)],
-        ["One-step errors", f"{len(study.one_step)} of {counted(len(study.test_pairs), 'pair')}"],
         [
             "Rollout errors",
             f"{counted(len(study.segments), 'rollout')} of {counted(len(first), 'step')}",
