@@ -94,7 +94,7 @@ def update_work(model: Surrogate, recipe: Recipe, name: StageName) -> Iterator[W
     if name == "fine_tuning":
         steps = replace(steps, condition=Interpolated(frames(idle.grid), operator.grid, device))
     symmetries = grid_symmetries(operator.grid) if stage.symmetries else [IDENTITY]
-    sampler = Sampler(operator, steps, np.zeros(1, int), stage.batch, (0,), symmetries)
+    sampler = Sampler(operator, steps, np.zeros(1, int), stage.batch, (0,), symmetries, stage.noise)
     numbers = itertools.count()
     operator.train()
     with Optimizer(operator.network, stage) as optimizer:

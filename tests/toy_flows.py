@@ -14,7 +14,15 @@ PAPER = {
     "pretraining.steps": 4,
     "fine_tuning.steps": 4,
 }
-RECIPES = {"paper": PAPER}
+DEFAULT = {
+    "child.patch": 8,
+    "child.network": {"width": 8, "depth": 2},
+    "parent.network": {"width": 8, "depth": 1},
+    "coarse": 6,
+    "parent_training.steps": 4,
+    "fine_tuning.steps": 4,
+}
+RECIPES = {"paper": PAPER, "default": DEFAULT}
 
 
 def quick_train(data, out, recipe="paper", settings=None, **options):

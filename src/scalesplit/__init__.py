@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 from scalesplit.errors import DivergedError, ScaleSplitError
 
 if TYPE_CHECKING:
+    from scalesplit.data.dataset import Dataset
     from scalesplit.data.fields import Field
     from scalesplit.data.opening import from_arrays, open_dataset
     from scalesplit.evaluation.scoring import evaluate
     from scalesplit.evaluation.wind.options import wind_options
     from scalesplit.grid.grid import Grid
+    from scalesplit.surrogate.export import export
     from scalesplit.surrogate.model import Surrogate
     from scalesplit.surrogate.storage import load
     from scalesplit.training.trainer import train
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
 _HOMES = {
+    "Dataset": "data.dataset",
     "Field": "data.fields",
     "Grid": "grid.grid",
     "Surrogate": "surrogate.model",
     "build_report": "workflows.report",
     "evaluate": "evaluation.scoring",
+    "export": "surrogate.export",
     "from_arrays": "data.opening",
     "load": "surrogate.storage",
     "open_dataset": "data.opening",
@@ -37,6 +41,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Dataset",
     "DivergedError",
     "Field",
     "Grid",
@@ -44,6 +49,7 @@ __all__ = [
     "Surrogate",
     "build_report",
     "evaluate",
+    "export",
     "from_arrays",
     "load",
     "open_dataset",

@@ -11,26 +11,29 @@ from scalesplit.cli import (
     demo,
     download,
     evaluate,
+    export,
     inspect,
     predict,
     report,
     simulate,
     train,
 )
+from scalesplit.cli.sharing import alone, shared
 from scalesplit.errors import ScaleSplitError
 from scalesplit.progress import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    demo.demo,
-    simulate.simulate,
-    download.download,
-    inspect.inspect,
-    convert.convert,
-    train.train,
-    evaluate.evaluate,
-    predict.predict,
-    report.report,
+    alone(demo.demo),
+    alone(simulate.simulate),
+    alone(download.download),
+    alone(inspect.inspect),
+    alone(convert.convert),
+    shared(train.train),
+    shared(evaluate.evaluate),
+    shared(predict.predict),
+    alone(report.report),
+    alone(export.export),
 ):
     app.command()(command)
 

@@ -24,6 +24,12 @@ def train(
     assignments: Annotated[
         list[str] | None, Option("--set", help="Change a recipe setting.", metavar="KEY=VALUE")
     ] = None,
+    init: Annotated[
+        Path | None, Option(help="Start from this finished run's weights.", metavar="RUN")
+    ] = None,
+    tensorboard: Annotated[
+        bool, Option("--tensorboard", help="Log to RUN/tensorboard as well.")
+    ] = False,
     memory: Memory = None,
     seed: Seed = 0,
     device: Device = "auto",
@@ -46,6 +52,8 @@ def train(
         settings=dict(map(parse_assignment, assignments or [])),
         memory=memory,
         device=device,
+        init=init,
+        tensorboard=tensorboard,
         overwrite=overwrite,
     )
     print(out)

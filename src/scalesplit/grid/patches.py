@@ -20,12 +20,18 @@ class Patches:
 
     @classmethod
     def random(
-        cls, grid: Grid, shape: Shape, count: int, generator: np.random.Generator
+        cls, grid: Grid, shape: Shape, count: int, generator: np.random.Generator, margin: int = 0
     ) -> "Patches":
-        """Uniformly placed: anywhere on a periodic axis, inside the domain on others."""
+        """Uniformly placed: anywhere on a periodic axis, inside the domain on others.
+
+        That seldom covers the cells at a wall, so `margin` more places count as touching each.
+        """
         slack = np.subtract(grid.shape, shape)
-        places = np.where(np.logical_and(grid.periodic, slack > 0), grid.shape, slack + 1)
-        return cls(generator.integers(places, size=(count, 3)), shape)
+        wraps = np.logical_and(grid.periodic, slack > 0)
+        corners = generator.integers(
+            np.where(wraps, grid.shape, slack + 1 + 2 * margin), size=(count, 3)
+        )
+        return cls(np.where(wraps, corners, (corners - margin).clip(0, slack)), shape)
 
     def __len__(self) -> int:
         return len(self.corners)

@@ -24,6 +24,11 @@ class Symmetry:
     def matrix(self) -> Float[np.ndarray, "3 3"]:
         return np.diag(self.signs) @ np.eye(3)[list(self.order)]
 
+    def after(self, first: "Symmetry") -> "Symmetry":
+        order = tuple(first.order[axis] for axis in self.order)
+        signs = (sign * first.signs[axis] for sign, axis in zip(self.signs, self.order, strict=True))
+        return Symmetry(order, tuple(signs))
+
     def channel_matrix(self, ranks: tuple[int, ...]) -> Float[np.ndarray, "channel channel"]:
         """The signed permutation of the channels of fields with these tensor ranks."""
         parts = [functools.reduce(np.kron, [self.matrix] * rank, np.eye(1)) for rank in ranks]
@@ -41,6 +46,12 @@ class Symmetry:
 
 
 IDENTITY = Symmetry()
+
+
+def generated(symmetries: set[Symmetry]) -> set[Symmetry]:
+    """The smallest group that holds them."""
+    products = symmetries | {second.after(first) for first in symmetries for second in symmetries}
+    return symmetries if products == symmetries else generated(products)
 
 
 def grid_symmetries(grid: Grid) -> list[Symmetry]:

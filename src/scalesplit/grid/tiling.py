@@ -68,9 +68,12 @@ def assemble(
     layout: Sequence[Sequence[Placement]],
     total: Float[Tensor, "channel x y z"],
     max_cells: int,
+    share: slice = slice(None),
 ) -> None:
-    """Add the layout's weighted predictions to `total`, at most `max_cells` at a time."""
-    tiles = list(itertools.product(*layout))
+    """Add the weighted predictions of a share of the tiles to `total`, `max_cells` at a time."""
+    tiles = list(itertools.product(*layout))[share]
+    if not tiles:
+        return
     size_x, size_y, size_z = (len(placement.weights) for placement in tiles[0])
     batches = math.ceil(len(tiles) / max(max_cells // (size_x * size_y * size_z), 1))
     # Equal batches reuse one compiled kernel.

@@ -41,10 +41,6 @@ class Backbone(nn.Module):
         """Working memory of a forward pass without gradients."""
         raise NotImplementedError
 
-    def hidden_matrices(self) -> list[str]:
-        """The names of the weights that map hidden channels to hidden channels, for Muon."""
-        return []
-
 
 def pointwise(
     values: Float[Tensor, "*cells input"], weight: Tensor, bias: Tensor | None = None

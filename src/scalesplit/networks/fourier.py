@@ -1,5 +1,6 @@
 """The paper's backbone: an FNO of residual blocks, with a zero-initialized condition pathway."""
 
+import math
 from typing import Literal
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.grid import Shape
 from scalesplit.hardware import fusable
 from scalesplit.networks.backbone import Backbone, Pointwise, Ports, pointwise
 from scalesplit.networks.spectral import SpectralWeights, Transform, complex_product
@@ -23,6 +25,13 @@ class FourierSettings(Settings):
 
     def build(self, ports: Ports) -> "FourierNetwork":
         return FourierNetwork(self, ports)
+
+    def update_work(self, patch: Shape, batch: int) -> float:
+        """In operations of equal cost, fitted to timings: mostly memory traffic, not products."""
+        modes = 4 * math.prod(min(self.modes, size // 2) for size in patch)
+        return (
+            self.depth * self.width * (3000 * batch * math.prod(patch) + 400 * self.width * modes)
+        )
 
 
 def instance_norm(field: Tensor, centred: bool = False) -> Tensor:

@@ -7,7 +7,7 @@ and is defined for any weights on any device.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,22 +22,29 @@ CPU_PIECE = 2**20
 
 
 class Transform(nn.Module):
-    """Between a patch and its wavenumbers -m..m-1 along x and y and 0..m-1 along z."""
+    """Between a patch and its wavenumbers -m..m-1 along x and y and 0..m-1 along z.
 
-    def __init__(self, patch: Shape, modes: Shape) -> None:
+    With `periods` longer than the patch, the field counts as zero in the rest.
+    """
+
+    def __init__(self, patch: Shape, modes: Shape, periods: Sequence[float] | None = None) -> None:
         super().__init__()
+        periods = patch if periods is None else periods
         self.count = 4 * math.prod(modes)
         kept = [
             np.r_[: modes[0], -modes[0] : 0],
             np.r_[: modes[1], -modes[1] : 0],
             np.r_[: modes[2]],
         ]
-        for name, size, wavenumbers in zip("xyz", patch, kept, strict=True):
-            angles = 2 * np.pi * np.outer(wavenumbers, np.arange(size)) / size
+        x, y, z = (wavenumbers / period for wavenumbers, period in zip(kept, periods, strict=True))
+        # Each mode's cycles a cell along x, y and z.
+        self.frequencies = np.reshape(np.meshgrid(z, x, y, indexing="ij"), (3, -1))[[1, 2, 0]]
+        for name, size, period, wavenumbers in zip("xyz", patch, periods, kept, strict=True):
+            angles = 2 * np.pi * np.outer(wavenumbers, np.arange(size)) / period
             cosine, sine = np.cos(angles), np.sin(angles)
             # Rows are (wavenumber, real or imaginary), columns (real or imaginary, point).
             matrix = np.stack([np.hstack([cosine, sine]), np.hstack([-sine, cosine])], axis=1)
-            inverse = matrix / size
+            inverse = matrix / period
             if name == "z":
                 # The field is real, so each positive wavenumber also stands for its negative.
                 matrix = matrix[..., :size]

@@ -73,7 +73,7 @@ class HeldFrames(Frames):
         self.values[row, :, *region] = values
 
     def cut(self, rows: Rows, patches: Patches) -> Batch:
-        if self.values.is_cpu and not self.values.requires_grad:
+        if self.values.is_cpu and not (self.values.requires_grad or torch.compiler.is_exporting()):
             return super().cut(rows, patches)
         # One gather for the whole batch: a GPU is slow at many small copies.
         indices = upload(np.hstack([rows[:, None], *patches.cells(self.grid)]), self.values.device)

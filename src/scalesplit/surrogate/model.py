@@ -169,7 +169,9 @@ class Surrogate(nn.Module):
             )
         values = values.to(self.device, torch.float32)
         # The extremes are finite only if every value is, and cost no copy.
-        if not torch.stack(values.detach().aminmax()).isfinite().all():
+        if not (
+            torch.compiler.is_exporting() or torch.stack(values.detach().aminmax()).isfinite().all()
+        ):
             raise ScaleSplitError("The field holds NaN or infinite values.")
         return HeldFrames(values[None], self.grid)
 

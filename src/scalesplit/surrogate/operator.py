@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from scalesplit import ranks
 from scalesplit.grid.patches import Patches
 from scalesplit.grid.regions import Region, extent
 from scalesplit.grid.symmetry import IDENTITY, Symmetry
@@ -61,7 +62,7 @@ class Operator(nn.Module):
         }
         channels, static = len(problem.channels), len(problem.static_channels)
         self.normalization = Normalization(channels, static)
-        profiles = self._profiles(Patches(np.zeros((1, 3), int), self.patch), np.ones(1), IDENTITY)
+        profiles = self._profiles(Patches(np.zeros((1, 3), int), self.patch), np.ones(1))
         context = static + sum(profile.shape[1] for profile in profiles)
         x, y, z = (self.grid.periodic[a] and self.patch[a] == self.grid.shape[a] for a in range(3))
         self.network = settings.network.build(
@@ -87,7 +88,7 @@ class Operator(nn.Module):
             steps.condition and self.cut(steps.condition, picks, patches, symmetry),
             tuple(
                 upload(profile.astype(np.float32), self.device)
-                for profile in self._profiles(patches, ratio, symmetry)
+                for profile in self._profiles(patches, ratio)
             ),
         )
 
@@ -137,7 +138,7 @@ class Operator(nn.Module):
         """The state after step `index`, within `region`."""
         cells = workspace.tile_cells(self.network.bytes_per_cell())
         if self.network.halo:
-            layout = abutting_layout(region, cells)
+            layout = abutting_layout(region, min(cells, math.prod(extent(region)) // ranks.count()))
         else:
             layout = hann_layout(self.grid, self.patch, self.settings.overlap, region)
 
@@ -147,7 +148,8 @@ class Operator(nn.Module):
                 return self(inputs)
 
         output = torch.zeros(steps.state.channels, *extent(region), device=self.device)
-        assemble(run, layout, output, cells)
+        assemble(run, layout, output, cells, ranks.share())
+        ranks.add_up(output)
         core = Inputs(
             steps.state.read(steps.starts[index], region).to(self.device)[None],
             upload(self._ratio(steps, np.array([index])), self.device),
@@ -174,18 +176,16 @@ class Operator(nn.Module):
         ratio = steps.intervals[picks] / self.problem.interval
         return (ratio if self.problem.uneven else np.ones_like(ratio)).astype(np.float32)
 
-    def _profiles(
-        self, patches: Patches, ratio: np.ndarray, symmetry: Symmetry
-    ) -> list[np.ndarray]:
-        profiles = []
+    def _profiles(self, patches: Patches, ratio: np.ndarray) -> list[np.ndarray]:
+        kind, profiles = self.settings.network.kind, []
         for axis, size in enumerate(self.grid.shape):
             positions = patches.positions(axis)
             lines = []
             if not self.grid.periodic[axis]:
                 lines.append(positions / (size - 1))
-                if self.settings.network.kind == "local":
+                if kind == "local":
                     lines.append(np.sign(positions - positions.clip(0, size - 1)))
-            elif self.settings.patch_coordinates:
+            elif kind == "fourier":
                 lines.append((positions - positions[:, :1]) / (patches.shape[axis] - 1))
             if axis in self.cell_sizes:
                 lines.append(self.cell_sizes[axis][patches.cells(self.grid)[axis]])
@@ -195,6 +195,4 @@ class Operator(nn.Module):
         if self.problem.uneven:
             spread = math.log(self.problem.interval_range[1] / self.problem.interval_range[0])
             profiles.append(np.log(ratio).reshape(-1, 1, 1, 1, 1) / spread)
-        if self.settings.oriented:
-            profiles.append((symmetry.matrix - np.eye(3)).reshape(1, 9, 1, 1, 1))
         return profiles

@@ -11,6 +11,8 @@ from scalesplit.data.fields import SOLID, Field, channel_names
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import SPACING_TOLERANCE, Grid, Shape
 from scalesplit.networks.fourier import FourierSettings
+from scalesplit.networks.hybrid import HybridSettings
+from scalesplit.networks.local import LocalSettings
 from scalesplit.settings import Settings
 
 # Intervals within this share of each other count as one.
@@ -20,15 +22,11 @@ INTERVAL_MARGIN = 1.25
 
 
 class OperatorSettings(Settings):
-    network: FourierSettings
+    network: FourierSettings | LocalSettings | HybridSettings = Bounds(discriminator="kind")
     # The side of a training patch; None is the whole grid.
     patch: int | None = Bounds(default=None, ge=2)
     overlap: float = Bounds(default=0.33, ge=0, le=0.9)
     predicts: Literal["state", "change"] = "change"
-    # Whether positions along periodic axes, counted within the patch, are inputs.
-    patch_coordinates: bool = True
-    # Whether the symmetry applied in training is an input, so that a false one can be unlearned.
-    oriented: bool = False
 
 
 class Problem(Settings):

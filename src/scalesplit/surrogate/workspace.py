@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import torch
 
+from scalesplit import ranks
 from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, blocks
 from scalesplit.grid.resampling import coarsen_grid, multiply_axes, restriction_matrices
@@ -36,12 +37,18 @@ class Workspace:
     ) -> None:
         self.budget, self.device, self.folder, self.reserve = budget, device, folder, reserve
 
+    @property
+    def room(self) -> int:
+        """The bytes that networks may still take."""
+        return self._device_room() if self.device.type == "cuda" else self.budget.spare
+
     def allocate(self, grid: Grid, count: int, channels: int) -> Frames:
         if (held := self._try_holding(grid, count, channels)) is not None:
             return held
         # A nameless file vanishes with the process, however that ends.
         handle = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
-        file = h5py.File(handle, "w", rdcc_nbytes=0)
+        # Without room for a chunk in the cache, HDF5 reads and writes a box line by line.
+        file = h5py.File(handle, "w", rdcc_nbytes=4 * MIB)
         frames = ScratchFrames(file, grid, count, channels)
         weakref.finalize(frames, lambda: (file.close(), handle.close()))
         return frames
@@ -79,16 +86,16 @@ class Workspace:
         bytes_per_cell = 32 * channels
         if self.device.type == "cuda":
             return blocks(grid.shape, RESERVE["cuda"] // 2 // bytes_per_cell)
-        return blocks(grid.shape, min(self.budget.block_cells(2 * bytes_per_cell), 128**3))
+        return blocks(grid.shape, self._affordable(128**3, 2 * bytes_per_cell))
 
     def tile_cells(self, bytes_per_cell: int) -> int:
         """How many cells a network may take in one call."""
         cells = WORKING_BYTES[self.device.type] // bytes_per_cell
-        return (
-            min(cells, self.budget.block_cells(bytes_per_cell))
-            if self.device.type == "cpu"
-            else cells
-        )
+        return self._affordable(cells, bytes_per_cell) if self.device.type == "cpu" else cells
+
+    def _affordable(self, cells: int, bytes_per_cell: int) -> int:
+        # Ranks must cut a field alike, whatever memory each has left.
+        return int(ranks.least(min(cells, self.budget.block_cells(bytes_per_cell))))
 
     def _try_holding(self, grid: Grid, count: int, channels: int) -> HeldFrames | None:
         size = 4 * count * channels * math.prod(grid.shape)

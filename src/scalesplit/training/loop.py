@@ -1,11 +1,13 @@
 """The training loop that every stage of every recipe runs."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from scalesplit import ranks
 from scalesplit.errors import ScaleSplitError
 from scalesplit.hardware import can_compile
 from scalesplit.progress import note, progress_bar
@@ -51,7 +53,8 @@ def validate(sampler: Sampler, batches: int, normalized: bool) -> tuple[float, f
         if (fluid := operator.fluid(core)) is not None:
             error = torch.where(fluid, error, 0)
         error = operator.normalization.state.scaled(error) if normalized else error
-        errors += error.double().square().flatten(1).mean(1) / batches
+        errors += error.double().square().flatten(1).mean(1) * (sampler.weight / batches)
+    ranks.add_up(errors)
     operator.train()
     return errors[0].item(), errors[1].item()
 
@@ -69,6 +72,7 @@ class StageRun:
     folder: RunFolder
     progress: Progress
     clock: Clock
+    log: Callable[[Record], None]
 
     def __post_init__(self) -> None:
         self.operator = self.training.operator
@@ -86,7 +90,7 @@ class StageRun:
     def run(self) -> None:
         progress = self.progress
         compiled = progress.compiled and can_compile(self.operator.device.type)
-        update = Update(self.operator, self.optimizer, compiled)
+        update = Update(self.operator, self.optimizer, compiled, self.training.weight)
         self.operator.train()
         if not progress.step:
             started = self.clock()
@@ -106,13 +110,15 @@ class StageRun:
                 self.losses += update(example, learning_rate(self.stage, fraction))
                 self.loss_count += 1
                 progress.step += 1
+                self.optimizer.maintain(progress.step)
                 if progress.step == 1:
                     # The first update holds the compilation, which must not use up the warm-up.
                     progress.schedule_start = self.clock()
                 show(fraction)
-                if interruption.received or self.clock() > self.next_checkpoint:
+                interrupted = not ranks.least(interruption.received is None)
+                if interrupted or self.clock() > self.next_checkpoint:
                     self._checkpoint()
-                if interruption.received:
+                if interrupted:
                     note(f"Saved. Repeat the command to resume {self.folder.path}.")
                     interruption.stop()
         self._validate()
@@ -144,6 +150,7 @@ class StageRun:
         )
 
     def _validate(self) -> None:
+        ranks.add_up(self.losses)
         self._require_finite(self.losses)
         batches = VALIDATION_BATCHES
         if self.operator.patch == self.operator.grid.shape:
@@ -163,6 +170,7 @@ class StageRun:
                 persistence=persistence,
             )
         )
+        self.log(self.progress.records[-1])
         self.losses.zero_()
         self.loss_count = 0
 

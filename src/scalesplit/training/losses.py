@@ -1,4 +1,4 @@
-"""Training objectives. Solid cells and constant channels never count."""
+"""Training objectives, each a mean over patches. Solid cells and constant channels never count."""
 
 import torch
 from torch import Tensor
@@ -28,5 +28,5 @@ def loss(kind: str, operator: Operator, output: Batch, inputs: Inputs, following
         size = torch.linalg.vector_norm(target, dim=SPACE).clamp(min=floor)
         per_channel = (torch.linalg.vector_norm(error, dim=SPACE) / size).mean(0)
     else:
-        per_channel = (error.square().mean((0, *SPACE)) + 1e-12).sqrt()
+        per_channel = (error.square().mean(SPACE) + 1e-12).sqrt().mean(0)
     return (per_channel * varies).sum() / varies.sum().clamp(min=1)

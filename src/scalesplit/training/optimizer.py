@@ -1,4 +1,4 @@
-"""AdamW and Muon behind one interface, with all state in tensors on the device.
+"""AdamW and SOAP behind one interface, with all state in tensors on the device.
 
 That lets a CUDA graph replay an update under a changing learning rate, and a checkpoint hold the
 state without pickling. Complex weights are real pairs, each part with its own second moment, as
@@ -7,20 +7,21 @@ in `torch.optim.AdamW`.
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from scalesplit import ranks
 from scalesplit.networks.backbone import Backbone
 from scalesplit.networks.spectral import SpectralWeights
 from scalesplit.training.recipe import Stage
+from scalesplit.training.soap import Soap
 
-MUON_MOMENTUM = 0.9
-# The quintic Newton-Schulz iteration of Muon (Jordan et al., 2024).
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+# SOAP's bases are renewed after 1, 2, 4... updates, and then at this spacing. On a GPU an
+# eigendecomposition costs as much as dozens of updates.
+UPDATES_BETWEEN_REFRESHES = {"cpu": 128, "cuda": 512}
 
 
 class Optimizer:
@@ -37,16 +38,18 @@ class Optimizer:
             for name, module in network.named_modules()
             if isinstance(module, SpectralWeights)
         }
-        matrices = network.hidden_matrices() if stage.optimizer == "muon" else []
-        matrices.sort(key=self._shape)
-        self.muon_groups = [list(names) for _, names in itertools.groupby(matrices, self._shape)]
+        matrices = sorted(
+            (name for name in self.weights if stage.optimizer == "soap" and self._is_matrix(name)),
+            key=self._shape,
+        )
+        groups = [tuple(names) for _, names in itertools.groupby(matrices, self._shape)]
+        self.soaps = {names: Soap((len(names), *self._shape(names[0])), device) for names in groups}
         self.adam_names = [name for name in self.weights if name not in [*matrices, *self.spectral]]
         for name in (*self.adam_names, *self.spectral):
             for moment in ("mean", "square"):
                 self.state[f"{moment}.{name}"] = torch.zeros_like(self.weights[name])
-        for names in self.muon_groups:
-            shape = (len(names), *self._shape(names[0]))
-            self.state[f"momentum.{names[0]}"] = torch.zeros(shape, device=device)
+        for names, soap in self.soaps.items():
+            self.state |= {f"{key}.{names[0]}": value for key, value in soap.state.items()}
 
     def __enter__(self) -> "Optimizer":
         for name, module in self.spectral.items():
@@ -63,17 +66,37 @@ class Optimizer:
         """Finish the update that the backward pass began, at the learning rate in `rate`."""
         gradients = {name: self.weights[name].grad for name in self.weights}
         used = {name: value for name, value in gradients.items() if value is not None}
+        ranks.add_up(*used.values())
         names = [name for name in self.adam_names if name in used]
         self._adam(names, [used[name].contiguous() for name in names], slice(None))
-        for names in self.muon_groups:
-            self._muon(names, torch.stack([used[name] for name in names]))
         self.state["count"] += 1
+        for group, soap in self.soaps.items():
+            weights: list[Tensor] = [self.weights[name] for name in group]
+            # The condition's weights have no gradient while a Child is pretrained without it.
+            stacked = [used[name] if name in used else 0 * self.weights[name] for name in group]
+            direction = soap.direction(torch.stack(stacked), self.state["count"])
+            change = direction.add_(torch.stack(weights), alpha=self.stage.weight_decay)
+            torch._foreach_sub_(weights, list(change.mul_(self.rate)))
         self.network.zero_grad()
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        return tuple(self.weights[name].shape)
+    def maintain(self, updates: int) -> None:
+        """What is due after so many updates, and cannot be part of a CUDA graph."""
+        spacing = UPDATES_BETWEEN_REFRESHES[self.rate.device.type]
+        if updates % spacing == 0 or spacing % updates == 0:
+            for soap in self.soaps.values():
+                soap.refresh()
+                # Eigenvectors are not unique, and unlike processors would choose unlike ones.
+                ranks.copy_from_leader(*soap.state.values())
+
+    def _is_matrix(self, name: str) -> bool:
+        return self.weights[name].ndim == 2
+
+    def _shape(self, name: str) -> tuple[int, int]:
+        rows, columns = self.weights[name].shape
+        return rows, columns
 
     def _learn_piece(self, name: str, piece: slice, gradient: Tensor) -> None:
+        ranks.add_up(gradient)
         self._adam([name], [gradient], piece)
 
     def _adam(self, names: Sequence[str], gradients: list[Tensor], piece: slice) -> None:
@@ -94,26 +117,3 @@ class Optimizer:
             eps=1e-8,
             maximize=False,
         )
-
-    def _muon(self, names: Sequence[str], gradients: Tensor) -> None:
-        """`torch.optim.Muon` takes one matrix at a time, always in bfloat16, with a float rate."""
-        momentum = self.state[f"momentum.{names[0]}"].lerp_(gradients, 1 - MUON_MOMENTUM)
-        direction = orthogonalized(gradients.lerp(momentum, MUON_MOMENTUM), self.network.dtype)
-        weights: list[Tensor] = [self.weights[name] for name in names]
-        # This size makes the update's RMS that of AdamW, so that one learning rate serves both.
-        size = 0.2 * math.sqrt(max(gradients.shape[1:]))
-        change = self.rate * (size * direction + self.stage.weight_decay * torch.stack(weights))
-        torch._foreach_sub_(weights, list(change))
-
-
-def orthogonalized(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """The matrices with their singular values moved near one."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalized(matrices.mT, dtype).mT
-    result = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-20)).to(dtype)
-    linear, cubic, quintic = NEWTON_SCHULZ
-    for _ in range(5):
-        gram = result @ result.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        result = torch.baddbmm(result, polynomial, result, beta=linear)
-    return result.float()

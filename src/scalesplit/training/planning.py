@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from scalesplit.errors import ScaleSplitError
+from scalesplit.memory import GIB
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.operator import Operator
-from scalesplit.training import published
-from scalesplit.training.recipe import Recipe, flattened, read_recipe_file
-from scalesplit.training.situation import Situation
+from scalesplit.training import default, published
+from scalesplit.training.recipe import Recipe, StageName, flattened, read_recipe_file
+from scalesplit.training.situation import Situation, speed
 
 DEFAULT_MINUTES = 10.0
 
 RECIPES: dict[str, Callable[[Situation], Recipe]] = {
-    "default": published.sized,
+    "default": default.sized,
     "paper": published.sized,
     "paper-mhd64": lambda _: published.MHD64,
     "paper-jhtdb256": lambda _: published.JHTDB256,
@@ -43,24 +44,37 @@ def time_limit(recipe: Recipe, minutes: float | None) -> float | None:
 
 
 def describe(model: Surrogate, recipe: Recipe, minutes: float | None, pairs: int) -> list[str]:
+    """The plan, with an estimate of whichever it leaves open: the updates or the time."""
     lines = []
     for title, operator in (("Parent", model.parent), ("Child", model.child)):
         if operator is not None:
             lines.append(f"{title}: {_describe_operator(operator)}")
     total = sum(stage.share for stage in recipe.stages.values())
     for name, stage in recipe.stages.items():
-        limits = [f"{count:,} updates"] if (count := stage.update_count(pairs)) else []
-        limits += [f"{minutes * stage.share / total:.2g} minutes"] if minutes else []
-        lines.append(f"  {name}: {' or '.join(limits)}, batch {stage.batch}, {stage.optimizer}")
-    return lines
+        operator = trained_in(name, model)
+        work = operator.settings.network.update_work(operator.patch, stage.batch)
+        pace = 60 * speed(model.device) / work
+        allowed = minutes * stage.share / total if minutes else math.inf
+        count = stage.update_count(pairs) or math.inf
+        length = f"{_rounded(allowed)} minutes, roughly {_rounded(allowed * pace)} updates"
+        if count < allowed * pace:
+            length = f"{count:,} updates, roughly {_rounded(count / pace)} minutes"
+        lines.append(f"  {name}: {length}; batch {stage.batch}, {stage.optimizer}")
+    memory = training_bytes(model, recipe) / GIB
+    return [*lines, f"Memory: up to {memory:.2g} GiB, besides the program and cached frames"]
+
+
+def trained_in(stage: StageName, model: Surrogate) -> Operator:
+    operator = model.parent if stage == "parent_training" else model.child
+    assert operator is not None
+    return operator
 
 
 def training_bytes(model: Surrogate, recipe: Recipe) -> int:
     """An upper estimate of the memory that the largest stage needs, held frames aside."""
     needs = []
     for name, stage in recipe.stages.items():
-        operator = model.parent if name == "parent_training" else model.child
-        assert operator is not None
+        operator = trained_in(name, model)
         cells = stage.batch * math.prod(size + 2 * operator.network.halo for size in operator.patch)
         activations = cells * operator.network.bytes_per_cell() * operator.settings.network.depth
         # Two moments, the best weights, and a cast copy for validation.
@@ -70,6 +84,10 @@ def training_bytes(model: Surrogate, recipe: Recipe) -> int:
 
 def parameter_count(operator: Operator) -> int:
     return sum(weights.numel() for weights in operator.parameters())
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.10g}"
 
 
 def _describe_operator(operator: Operator) -> str:

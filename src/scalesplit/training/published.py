@@ -1,7 +1,5 @@
 """The paper's recipes: Tables 10 and 11 as printed, and the same method sized to a budget."""
 
-import math
-
 from scalesplit.networks.fourier import FourierSettings
 from scalesplit.surrogate.specification import OperatorSettings, Protocol
 from scalesplit.training.recipe import Recipe, Stage
@@ -55,7 +53,8 @@ def sized(situation: Situation) -> Recipe:
     patch, batch = min(16, longest), 4
     width, depth = SIZES[0]
     for size in SIZES:
-        if situation.updates(_update_work(*size, batch)) >= FEWEST_UPDATES:
+        child = FourierSettings(width=size[0], depth=size[1], modes=8)
+        if situation.updates(child.update_work((16, 16, 16), batch)) >= FEWEST_UPDATES:
             width, depth = size
     parent = FourierSettings(
         width=max(width // 2, 16), depth=max(depth // 2, 2), modes=min(coarse // 2, 8)
@@ -72,8 +71,3 @@ def sized(situation: Situation) -> Recipe:
         pretraining=Stage(share=0.12, batch=batch, learning_rate=4e-3),
         fine_tuning=Stage(share=0.73, batch=batch, learning_rate=4e-3),
     )
-
-
-def _update_work(width: int, depth: int, batch: int) -> float:
-    """In operations of equal cost: most of the time goes to memory traffic, not to products."""
-    return depth * math.prod((16, 16, 16)) * width * (1500 * batch + 100 * width)

@@ -25,9 +25,11 @@ class Stage(Settings):
     batch: int = Field(ge=1, le=65536)
     learning_rate: float = Field(gt=0)
     weight_decay: float = Field(default=1e-4, ge=0)
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    optimizer: Literal["adamw", "soap"] = "adamw"
     schedule: Literal["cosine", "linear"] = "cosine"
     loss: Literal["nrmse", "rmse"] = "nrmse"
+    # Half of the input patches get white noise, of up to this many times a step's usual change.
+    noise: float = Field(default=0, ge=0, le=10)
     # Augment with the symmetries that the grid allows, or only those that the data show too.
     symmetries: Literal["grid", "data"] | None = None
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from safetensors import safe_open
 from torch import Tensor
 
+from scalesplit import ranks
 from scalesplit.errors import ScaleSplitError
 from scalesplit.settings import Settings
 from scalesplit.surrogate import storage
@@ -20,6 +21,7 @@ from scalesplit.training.recipe import Recipe, StageName
 RUN_FILE = "run.json"
 HISTORY_FILE = "history.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
+TENSORBOARD_FOLDER = "tensorboard"
 LOCK_FILE = ".lock"
 # The model's marker goes first, so that an interrupted clean-up leaves no finished run.
 OWN_FILES = (
@@ -28,6 +30,7 @@ OWN_FILES = (
     "static-*.safetensors",
     HISTORY_FILE,
     CHECKPOINT_FILE,
+    f"{TENSORBOARD_FOLDER}/events.out.tfevents.*",
     RUN_FILE,
 )
 
@@ -40,6 +43,8 @@ class Request(Settings):
     minutes: float | None
     seed: int
     data_fingerprint: str
+    # A digest of the weights that it started from.
+    init: str | None = None
 
 
 class Run(Settings):
@@ -78,11 +83,13 @@ class Progress(BaseModel):
 
 
 class Clock:
+    """Reads the same on every rank, so that they all take the same turns."""
+
     def __init__(self) -> None:
         self.origin = monotonic()
 
     def __call__(self) -> float:
-        return monotonic() - self.origin
+        return ranks.least(monotonic() - self.origin)
 
     def add(self, seconds: float) -> None:
         self.origin -= seconds
@@ -104,19 +111,22 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / LOCK_FILE, blocking=False)
+        try:
+            ranks.once(lambda: self._take(lock))
+            yield
+        finally:
+            lock.release()
+
+    def _take(self, lock: filelock.BaseFileLock) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
         except filelock.Timeout:
             raise ScaleSplitError(f"Another command is training in {self.path}.") from None
-        try:
-            for name in OWN_FILES:
-                for leftover in self.path.glob(f".{name}.*.partial"):
-                    leftover.unlink()
-            yield
-        finally:
-            lock.release()
+        for name in OWN_FILES:
+            for leftover in self.path.glob(f".{name}.*.partial"):
+                leftover.unlink()
 
     def existing(self, request: Request) -> Run | None:
         """The run that this request began, if the folder holds one."""
@@ -130,7 +140,8 @@ class RunFolder:
         if not self.finished and not (self.path / CHECKPOINT_FILE).exists():
             return None
         key = differences[0]
-        what = "other data" if key == "data_fingerprint" else f"{key} {json.dumps(theirs[key])}"
+        digests = {"data_fingerprint": "other data", "init": "another --init"}
+        what = digests.get(key, f"{key} {json.dumps(theirs[key])}")
         raise ScaleSplitError(
             f"{self.path} holds {'a finished' if self.finished else 'an unfinished'} run with "
             f"{what}; choose another --out, or pass --overwrite to replace it."
@@ -148,9 +159,8 @@ class RunFolder:
             for group, members in groups.items()
             for name, value in members.items()
         }
-        storage.write_tensors(
-            self.path / CHECKPOINT_FILE, tensors, progress=progress.model_dump_json()
-        )
+        path, text = self.path / CHECKPOINT_FILE, progress.model_dump_json()
+        ranks.once(lambda: storage.write_tensors(path, tensors, progress=text))
 
     def read_progress(self) -> Progress | None:
         path = self.path / CHECKPOINT_FILE

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
+from scalesplit import ranks
 from scalesplit.grid.patches import Patches
 from scalesplit.grid.symmetry import IDENTITY, Symmetry
 from scalesplit.surrogate.frames import Batch
@@ -26,17 +28,38 @@ class Sampler:
     batch: int
     seed: tuple[int, ...]
     symmetries: Sequence[Symmetry] = (IDENTITY,)
+    noise: float = 0.0
+
+    @property
+    def weight(self) -> float:
+        """This rank's share of a batch."""
+        return len(range(self.batch)[ranks.share()]) / self.batch
 
     def draw(self, number: int) -> Example:
         operator, steps = self.operator, self.steps
         generator = np.random.default_rng([*self.seed, 0, number])
         picks = self._picks(number)
-        patches = Patches.random(operator.grid, operator.patch, self.batch, generator)
+        margin = max(operator.patch) // 2 if operator.network.halo else 0
+        patches = Patches.random(operator.grid, operator.patch, self.batch, generator, margin)
         symmetry = self.symmetries[generator.integers(len(self.symmetries))]
-        return Example(
-            operator.inputs(steps, picks, patches, symmetry),
-            operator.cut(steps.state, steps.ends[picks], patches, symmetry),
-        )
+        # A rank without a share still takes part in every exchange, with a patch of weight zero.
+        own = ranks.share() if self.weight else slice(1)
+        picks, patches = picks[own], Patches(patches.corners[own], patches.shape)
+        inputs = operator.inputs(steps, picks, patches, symmetry)
+        if self.noise:
+            levels = generator.uniform(-self.noise, self.noise, self.batch)[own]
+            seeds = generator.integers(2**62, size=self.batch)[own]
+            self._add_noise(inputs.state, levels, seeds)
+        return Example(inputs, operator.cut(steps.state, steps.ends[picks], patches, symmetry))
+
+    def _add_noise(self, state: Batch, levels: np.ndarray, seeds: np.ndarray) -> None:
+        """Learning to remove noise is learning to damp the errors that pile up in a rollout."""
+        scale, source = self.operator.normalization.change.scale, torch.Generator(state.device)
+        for patch, level, seed in zip(state, levels.tolist(), seeds.tolist(), strict=True):
+            if level > 0:
+                source.manual_seed(seed)
+                noise = torch.randn(patch.shape, generator=source, device=state.device)
+                patch.addcmul_(noise, scale, value=level)
 
     def _picks(self, number: int) -> np.ndarray:
         """Every pair comes up once a round, in an order that changes each round."""

@@ -1,11 +1,13 @@
-"""What a recipe is sized from: the data, the time and the machine."""
+"""What a recipe is sized from: the data, the time, the memory and the machine."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 
+from scalesplit import ranks
 from scalesplit.hardware import choose_dtype
 from scalesplit.surrogate.specification import Problem
 
@@ -25,19 +27,21 @@ class Situation:
     device: torch.device
     # How many cells the flow's patterns move in a step; measured only if asked for.
     measure_travel: Callable[[], float]
+    # The bytes that training may take.
+    memory: float = math.inf
 
     @functools.cached_property
     def travel(self) -> float:
         return self.measure_travel()
 
-    @property
-    def work(self) -> float:
-        """The operations that the time allows."""
-        speed = CUDA_SPEED
-        if self.device.type == "cpu":
-            cores = min(torch.get_num_threads(), USEFUL_CORES)
-            speed = cores * CORE_SPEED[choose_dtype("auto", self.device)]
-        return 60 * self.minutes * speed
-
     def updates(self, work_each: float) -> float:
-        return self.work / work_each
+        """How many updates the whole time would allow."""
+        return 60 * self.minutes * speed(self.device) / work_each
+
+
+def speed(device: torch.device) -> float:
+    """Operations a second, of all ranks together."""
+    own = CUDA_SPEED
+    if device.type == "cpu":
+        own = min(torch.get_num_threads(), USEFUL_CORES) * CORE_SPEED[choose_dtype("auto", device)]
+    return ranks.least(own) * ranks.count()

@@ -1,20 +1,22 @@
 """What sample patches say about a flow: how far it moves in a step, and its symmetries."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.grid.patches import Patches
-from scalesplit.grid.symmetry import Symmetry, grid_symmetries
+from scalesplit.grid.symmetry import IDENTITY, Symmetry, generated, grid_symmetries
 from scalesplit.surrogate.steps import Steps
 
 SAMPLES = 96
 SIDE = 20
-# How far moments may move under a symmetry, in units of correlation. Those of the state itself
+# How far moments may lie from symmetric ones, in units of correlation. Those of the state itself
 # belong to a few large eddies, and so are far noisier than those of its differences.
-STATE_TOLERANCE = 0.6
-DIFFERENCE_TOLERANCE = 0.2
+STATE_TOLERANCE = 0.45
+DIFFERENCE_TOLERANCE = 0.12
 
 Samples = Float[Tensor, "sample channel x y z"]
 
@@ -58,11 +60,19 @@ def data_symmetries(steps: Steps, picks: np.ndarray, ranks: tuple[int, ...]) -> 
     tolerance = np.full(moments.shape, DIFFERENCE_TOLERANCE)
     tolerance[: 1 + channels, : 1 + channels] = STATE_TOLERANCE
 
-    def holds(symmetry: Symmetry) -> bool:
-        matrix = symmetry.channel_matrix(all_ranks)
-        return bool((np.abs(matrix @ moments @ matrix.T - moments) <= tolerance).all())
+    allowed = grid_symmetries(steps.state.grid)
+    matrices = {symmetry: symmetry.channel_matrix(all_ranks) for symmetry in allowed}
 
-    return [symmetry for symmetry in grid_symmetries(steps.state.grid) if holds(symmetry)]
+    def misfit(group: Iterable[Symmetry]) -> float:
+        mean = np.mean([matrices[member] @ moments @ matrices[member].T for member in group], 0)
+        return float(np.max(np.abs(mean - moments) / tolerance))
+
+    # True symmetries form a group. Judged one by one, noise would admit some and not their twins.
+    group = {IDENTITY}
+    for symmetry in sorted(allowed, key=lambda symmetry: misfit([symmetry])):
+        if symmetry not in group and misfit(larger := generated(group | {symmetry})) <= 1:
+            group = larger
+    return [symmetry for symmetry in allowed if symmetry in group]
 
 
 def _samples(steps: Steps, picks: np.ndarray) -> tuple[Samples, Samples]:

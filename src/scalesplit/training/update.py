@@ -1,9 +1,11 @@
 """One gradient update; on CUDA, one graph launch."""
 
+
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from scalesplit import ranks
 from scalesplit.hardware import compilation
 from scalesplit.surrogate.operator import Operator
 from scalesplit.training.losses import loss
@@ -15,11 +17,18 @@ UPDATES_BEFORE_CAPTURE = 2
 
 
 class Update:
-    def __init__(self, operator: Operator, optimizer: Optimizer, compiled: bool) -> None:
+    """`weight` is this rank's share of the batch."""
+
+    def __init__(
+        self, operator: Operator, optimizer: Optimizer, compiled: bool, weight: float = 1.0
+    ) -> None:
         self.operator, self.optimizer, self.compiled = operator, optimizer, compiled
+        self.weight = weight
         self.calls = 0
         self.recording: tuple[torch.cuda.CUDAGraph, Example, Tensor] | None = None
-        self.stream = torch.cuda.Stream(operator.device) if operator.device.type == "cuda" else None
+        # Exchanges between ranks stay out of graphs.
+        graphed = operator.device.type == "cuda" and ranks.count() == 1
+        self.stream = torch.cuda.Stream(operator.device) if graphed else None
 
     def __call__(self, example: Example, learning_rate: float) -> Tensor:
         """Returns the loss, without waiting for the device."""
@@ -54,7 +63,7 @@ class Update:
             example = tree_map_only(Tensor, _standard_order, example)
         with compilation(self.compiled), torch.enable_grad():
             output = self.operator(example.inputs)
-            value = loss(self.optimizer.stage.loss, self.operator, output, *example)
+            value = self.weight * loss(self.optimizer.stage.loss, self.operator, output, *example)
             value.backward()
         self.optimizer.step()
         return value.detach()

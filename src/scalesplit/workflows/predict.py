@@ -1,11 +1,14 @@
 """Writing a rollout to a file."""
 
+import collections
+import contextlib
 import math
 import shutil
 from pathlib import Path
 
 import numpy as np
 
+from scalesplit import ranks
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.writers.inputs import protect_input
 from scalesplit.data.writers.series import check_output, create_series
@@ -47,6 +50,12 @@ def predict_to_file(
     scene = Scene(model, data, trajectory, buildings)
     first = scene.start(trajectory, start, wind or WindOptions(), workspace)
     regions = workspace.regions(model.grid, len(model.channels))
+    predicted = rollout(model, first.frame, first.static, first.held, steps, workspace)
+    if not ranks.leads():
+        # The first rank writes, and reports a divergence once the frames before it are safe.
+        with contextlib.suppress(DivergedError):
+            collections.deque(predicted, maxlen=0)
+        return out
     failure = None
     with create_series(
         out,
@@ -62,7 +71,7 @@ def predict_to_file(
                 series.write_static(first.static.read(0, region).numpy(), region=region)
         written = 1
         try:
-            for frames in rollout(model, first.frame, first.static, first.held, steps, workspace):
+            for frames in predicted:
                 for region in regions:
                     series.write(frames.read(0, region).numpy(force=True), written, region=region)
                 written += 1

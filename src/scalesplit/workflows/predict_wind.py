@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scalesplit import ranks
 from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.wind.comfort import Climate
@@ -88,11 +89,15 @@ def predict_wind(
     note(f"Comfort classes: {climate.scope}.")
     results = as_xarray(winds, climate)
     results.attrs |= {"geometry": "unseen" if scene.unseen else "seen", "spin_up_steps": spin_up}
-    with staged(out) as partial:
-        if out.suffix.lower() == ".nc":
-            results.to_netcdf(partial, engine="netcdf4")
-        else:
-            _write_maps(results, survey, partial)
+
+    def write() -> None:
+        with staged(out) as partial:
+            if out.suffix.lower() == ".nc":
+                results.to_netcdf(partial, engine="netcdf4")
+            else:
+                _write_maps(results, survey, partial)
+
+    ranks.once(write)
     return out
 
 
