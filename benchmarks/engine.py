@@ -1,9 +1,10 @@
-"""Time the published networks beside `plain.py` and neuraloperator, all in one run.
+"""Time the published networks and the default recipe beside `plain.py` and neuraloperator.
 
     python -m benchmarks.engine [--device cuda]
 
 Ours goes through the code that `train` and `predict` use, patch sampling included, in its steady
-state: compiled, as a long run is. The rivals get their patches for free.
+state: compiled wherever a long run would be. The default is the model that 10 minutes buy. The
+rivals get their patches for free.
 """
 
 import argparse
@@ -19,9 +20,13 @@ from torch import nn
 from benchmarks import plain
 from benchmarks.timing import Work, machine, measure, prediction_work, random_model, update_work
 from scalesplit.data.fields import Field
-from scalesplit.hardware import Precision, choose_dtype
+from scalesplit.grid.grid import Grid
+from scalesplit.hardware import choose_dtype
+from scalesplit.surrogate.specification import Problem
+from scalesplit.training import default
 from scalesplit.training.published import JHTDB256, MHD64
 from scalesplit.training.recipe import Recipe
+from scalesplit.training.situation import Situation
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,13 @@ class Case:
     fields: tuple[Field, ...]
     channels: int
     patches_per_axis: int
+    # Cells a step, which decides whether the default recipe sweeps.
+    travel: float
 
 
 CASES = (
-    Case("MHD64", MHD64, 64, (Field("density"), Field("b", 1), Field("velocity", 1)), 7, 6),
-    Case("JHTDB256", JHTDB256, 256, (Field("pressure"), Field("velocity", 1)), 4, 22),
+    Case("MHD64", MHD64, 64, (Field("density"), Field("b", 1), Field("velocity", 1)), 7, 6, 1.5),
+    Case("JHTDB256", JHTDB256, 256, (Field("pressure"), Field("velocity", 1)), 4, 22, 0.55),
 )
 JOBS = ("Child update", "one field", "Parent update")
 
@@ -83,13 +90,17 @@ def rival_work(kind: str, case: Case, job: str, device: str) -> Iterator[Work]:
 
 
 @contextmanager
-def our_work(precision: Precision, case: Case, job: str, device: str) -> Iterator[Work]:
-    model = random_model(case.recipe, case.size, case.fields, device, precision)
+def our_work(kind: str, case: Case, job: str, device: str) -> Iterator[Work]:
+    (name, precision), recipe = kind.split("-"), case.recipe
+    if name == "default":
+        problem = Problem(grid=Grid.uniform((case.size,) * 3), fields=case.fields)
+        recipe = default.sized(Situation(problem, 100, 10, torch.device(device), lambda: case.travel))
+    model = random_model(recipe, case.size, case.fields, device, precision)
     if job == "one field":
         yield prediction_work(model)
         return
     stage = "parent_training" if job == "Parent update" else "fine_tuning"
-    with update_work(model, case.recipe, stage) as work:
+    with update_work(model, recipe, stage) as work:
         yield work
 
 
@@ -97,13 +108,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", nargs="*", help="contenders: plain peer bfloat16 float32")
+    parser.add_argument("--only", nargs="*", help="such as plain peer published-float32")
     parser.add_argument("--jobs", nargs="*", default=JOBS, choices=JOBS)
     arguments = parser.parse_args()
     device = arguments.device
     kinds = ["plain", *["peer"] * bool(importlib.util.find_spec("neuralop"))]
-    kinds += ["bfloat16"] * (choose_dtype("auto", torch.device(device)) == torch.bfloat16)
-    kinds = arguments.only or [*kinds, "float32"]
+    precisions = ["bfloat16"] * (choose_dtype("auto", torch.device(device)) == torch.bfloat16)
+    for name in ("published", "default"):
+        kinds += [f"{name}-{precision}" for precision in (*precisions, "float32")]
+    kinds = arguments.only or kinds
     print(machine(device))
     print("| sizes | job | code | seconds | speed | peak GiB |\n|---|---|---|---|---|---|")
     for case in CASES if device == "cuda" else CASES[:1]:
@@ -118,7 +131,9 @@ def main() -> None:
                 del work
                 gc.collect()
                 baseline = seconds if kind == "plain" else baseline
-                speed = f"{baseline / seconds:.1f}x" if baseline else ""
+                # The default's updates have another batch, so their times do not compare.
+                alike = job == "one field" or not kind.startswith("default")
+                speed = f"{baseline / seconds:.1f}x" if baseline and alike else ""
                 name = "neuraloperator" if kind == "peer" else kind
                 print(
                     f"| {case.name} | {job} | {name} | {seconds:.4g} | {speed} | {peak} |",

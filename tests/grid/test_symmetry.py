@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -42,3 +43,10 @@ def test_only_symmetries_of_the_grid_are_offered(grid, count):
     symmetries = grid_symmetries(grid)
     assert len(symmetries) == count
     assert symmetries[0] == IDENTITY
+
+
+def test_composition_is_the_product_of_the_matrices():
+    symmetries = grid_symmetries(Grid.uniform((4, 4, 4)))
+    for first in symmetries:
+        for second in symmetries:
+            np.testing.assert_array_equal(second.after(first).matrix, second.matrix @ first.matrix)

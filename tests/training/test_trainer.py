@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 
 import numpy as np
@@ -140,6 +141,44 @@ def test_two_commands_cannot_share_a_run(tmp_path):
         quick_train(dataset(), tmp_path)
 
 
+def test_a_full_disk_leaves_the_last_checkpoint_to_resume_from(tmp_path, monkeypatch, capsys):
+    unbroken = quick_train(dataset(), tmp_path / "unbroken")
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(loop, "CHECKPOINT_SHARE", float("inf"))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # Larger files fail part of the way through, as on a full disk.
+    at_update(monkeypatch, 6, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, limits[1])))
+    try:
+        with pytest.raises(ScaleSplitError, match="Could not write"):
+            quick_train(dataset(), tmp_path / "broken")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert RunFolder(tmp_path / "broken").read_progress().step == 1
+    assert_same_weights(quick_train(dataset(), tmp_path / "broken"), unbroken)
+
+
+def test_a_damaged_checkpoint_or_changed_data_stop_a_resume(tmp_path, monkeypatch):
+    at_update(monkeypatch, 2, interrupt)
+    with pytest.raises(SystemExit):
+        quick_train(dataset(), tmp_path)
+    with pytest.raises(ScaleSplitError, match="unfinished run with other data"):
+        quick_train(dataset(drifting(seed=1)), tmp_path)
+    checkpoint = tmp_path / "checkpoint.safetensors"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
+    with pytest.raises(ScaleSplitError, match=r"checkpoint\.safetensors is damaged"):
+        quick_train(dataset(), tmp_path)
+
+
+def test_tensorboard_reads_every_validation(tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    quick_train(dataset(), tmp_path, "default", tensorboard=True)
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    records = [r for r in read_history(tmp_path).records if r.stage == "fine_tuning"]
+    logged = [event.value for event in events.Scalars("fine_tuning/validation")]
+    assert logged == pytest.approx([record.validation for record in records])
+
+
 def test_a_nan_loss_stops_the_run_and_keeps_the_checkpoint(tmp_path):
     with pytest.raises(ScaleSplitError, match="NaN or infinite"):
         quick_train(dataset(), tmp_path, settings={"fine_tuning.learning_rate": 1e30})
@@ -196,6 +235,8 @@ def test_a_lone_scalar_on_an_odd_grid(recipe, shape, tmp_path):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_graph_replay_on_cuda_trains_like_the_cpu(recipe, compiled, tmp_path):
     settings = {"precision": "float32", "parent_training.steps": 12, "fine_tuning.steps": 12}
+    # The two devices draw different noise.
+    settings |= {"parent_training.noise": 0, "fine_tuning.noise": 0}
     quick_train(dataset(), tmp_path / "cpu", recipe, settings)
     quick_train(
         dataset(), tmp_path / "cuda", recipe, settings | {"compile": compiled}, device="cuda"

@@ -30,7 +30,7 @@ class FourierSettings(Settings):
         """In operations of equal cost, fitted to timings: mostly memory traffic, not products."""
         modes = 4 * math.prod(min(self.modes, size // 2) for size in patch)
         return (
-            self.depth * self.width * (3000 * batch * math.prod(patch) + 400 * self.width * modes)
+            self.depth * self.width * (7000 * batch * math.prod(patch) + 350 * self.width * modes)
         )
 
 

@@ -53,7 +53,7 @@ def export(model: Surrogate, out: str | Path, *, overwrite: bool = False) -> flo
         import onnxruntime
         import onnxscript  # noqa: F401
     except ImportError:
-        raise ScaleSplitError('Exporting needs the extra "onnx": pip install ".[onnx]".') from None
+        raise ScaleSplitError("Export needs ONNX: pip install '.[onnx]' in the clone.") from None
     model = copy.deepcopy(model).cpu().use_precision("float32")
     if model.load_static is not None:
         static = model.load_static().cpu()

@@ -31,10 +31,11 @@ JHTDB256 = Recipe(
     fine_tuning=Stage(share=20.8, epochs=500, patches_per_pair=256, batch=16, learning_rate=2e-3),
 )
 
-# Width and depth of the Child, up to the published ones.
-SIZES = ((16, 3), (24, 4), (32, 4), (48, 6), (64, 8))
-# Below this many updates, a smaller Child does better in the same time.
-FEWEST_UPDATES = 8000
+# The Child's width and depth, up to the published ones, and the updates that each needs to do
+# better than the size before in the same time.
+SIZES = ((16, 4, 0), (32, 4, 2_500), (48, 4, 8_000), (48, 6, 15_000), (64, 8, 30_000))
+# The best learning rate falls with the width.
+RATE_TIMES_WIDTH = 0.32
 
 
 def urban(situation: Situation) -> Recipe:
@@ -51,23 +52,24 @@ def sized(situation: Situation) -> Recipe:
     longest = max(situation.problem.grid.shape)
     coarse = min(max(round(longest * 3 / 8), min(longest, 8)), 64)
     patch, batch = min(16, longest), 4
-    width, depth = SIZES[0]
-    for size in SIZES:
-        child = FourierSettings(width=size[0], depth=size[1], modes=8)
-        if situation.updates(child.update_work((16, 16, 16), batch)) >= FEWEST_UPDATES:
-            width, depth = size
+    children = {
+        fewest: FourierSettings(width=width, depth=depth, modes=patch // 2)
+        for width, depth, fewest in SIZES
+    }
+    child = [
+        child
+        for fewest, child in children.items()
+        if situation.updates(child.update_work((patch, patch, patch), batch)) >= fewest
+    ][-1]
+    rate = RATE_TIMES_WIDTH / child.width
     parent = FourierSettings(
-        width=max(width // 2, 16), depth=max(depth // 2, 2), modes=min(coarse // 2, 8)
+        width=max(child.width // 2, 16), depth=child.depth // 2, modes=min(coarse // 2, 8)
     )
     return Recipe(
         coarse=coarse,
         parent=OperatorSettings(network=parent, patch=32),
-        child=OperatorSettings(
-            network=FourierSettings(width=width, depth=depth, modes=patch // 2),
-            patch=patch,
-            predicts="state",
-        ),
-        parent_training=Stage(share=0.15, batch=1, learning_rate=4e-3, symmetries="grid"),
-        pretraining=Stage(share=0.12, batch=batch, learning_rate=4e-3),
-        fine_tuning=Stage(share=0.73, batch=batch, learning_rate=4e-3),
+        child=OperatorSettings(network=child, patch=patch, predicts="state"),
+        parent_training=Stage(share=0.15, batch=1, learning_rate=rate, symmetries="grid"),
+        pretraining=Stage(share=0.12, batch=batch, learning_rate=rate / 2),
+        fine_tuning=Stage(share=0.73, batch=batch, learning_rate=rate),
     )

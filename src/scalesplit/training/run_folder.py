@@ -21,6 +21,7 @@ from scalesplit.training.recipe import Recipe, StageName
 RUN_FILE = "run.json"
 HISTORY_FILE = "history.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
+REPORT_FILE = "report.html"
 TENSORBOARD_FOLDER = "tensorboard"
 LOCK_FILE = ".lock"
 # The model's marker goes first, so that an interrupted clean-up leaves no finished run.
@@ -29,6 +30,7 @@ OWN_FILES = (
     storage.WEIGHTS_FILE,
     "static-*.safetensors",
     HISTORY_FILE,
+    REPORT_FILE,
     CHECKPOINT_FILE,
     f"{TENSORBOARD_FOLDER}/events.out.tfevents.*",
     RUN_FILE,

@@ -15,7 +15,7 @@ def tensorboard_log(folder: Path) -> Iterator[Callable[[Record], None]]:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
         raise ScaleSplitError(
-            "Logging for TensorBoard needs the extra 'tensorboard': pip install '.[tensorboard]'."
+            "This log needs TensorBoard: pip install '.[tensorboard]' in the clone."
         ) from None
 
     with SummaryWriter(str(folder)) as writer:

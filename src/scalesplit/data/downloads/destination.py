@@ -44,5 +44,5 @@ def import_client(module: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise ScaleSplitError(
-            f"This download needs {error.name}: pip install 'scalesplit[download]'."
+            f"This download needs {error.name}: pip install '.[download]' in the clone."
         ) from None

@@ -18,7 +18,7 @@ try:
     from vtkmodules import vtkCommonCore, vtkIOXML
     from vtkmodules.util.numpy_support import vtk_to_numpy
 except ImportError:
-    raise ScaleSplitError("VTK's XML files need VTK: pip install 'scalesplit[vtk]'.") from None
+    raise ScaleSplitError("VTK's XML files need VTK: pip install '.[vtk]' in the clone.") from None
 
 # First and last point along x, y and z.
 Extent = list[int]
