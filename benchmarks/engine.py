@@ -110,6 +110,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", nargs="*", help="such as plain peer published-float32")
     parser.add_argument("--jobs", nargs="*", default=JOBS, choices=JOBS)
+    parser.add_argument("--sizes", nargs="*", choices=[case.name for case in CASES])
     arguments = parser.parse_args()
     device = arguments.device
     kinds = ["plain", *["peer"] * bool(importlib.util.find_spec("neuralop"))]
@@ -118,8 +119,9 @@ def main() -> None:
         kinds += [f"{name}-{precision}" for precision in (*precisions, "float32")]
     kinds = arguments.only or kinds
     print(machine(device))
-    print("| sizes | job | code | seconds | speed | peak GiB |\n|---|---|---|---|---|---|")
-    for case in CASES if device == "cuda" else CASES[:1]:
+    print("| sizes | job | code | seconds | speed | on the GPU |\n|---|---|---|---|---|---|")
+    sizes = arguments.sizes or ["MHD64", *["JHTDB256"] * (device == "cuda")]
+    for case in (case for case in CASES if case.name in sizes):
         for job in arguments.jobs:
             baseline = None
             for kind in kinds:

@@ -36,7 +36,7 @@ def machine(device: str) -> str:
 
 
 def measure(work: Work, device: str, runs: int) -> tuple[float, str]:
-    """The median seconds of a call after warming up, and on CUDA the peak GiB allocated."""
+    """The median seconds of a call after warming up, and on CUDA its memory and busy time."""
     if device == "cpu":
         work()
         return statistics.median(_seconds(work, 1) for _ in range(runs)), ""
@@ -48,7 +48,11 @@ def measure(work: Work, device: str, runs: int) -> tuple[float, str]:
     # Short calls are timed back to back, as a training loop issues them.
     repeats = max(int(0.3 / _seconds(work, 1)), 1)
     seconds = statistics.median(_seconds(work, repeats) for _ in range(runs))
-    return seconds, f"{torch.cuda.max_memory_allocated() / GIB:.2f}"
+    peak = torch.cuda.max_memory_allocated() / GIB
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        _seconds(work, few := min(repeats, 5))
+    busy = 1e-6 * sum(event.self_device_time_total for event in profile.key_averages()) / few
+    return seconds, f"{peak:.2f} GiB, {busy / seconds:.0%} busy"
 
 
 def _seconds(work: Work, repeats: int) -> float:

@@ -32,14 +32,22 @@ class Row(NamedTuple):
     flow: str
     recipe: str
     minutes: float = 10
-    data_fraction: float = 1
+    settings: str = ""
 
 
+# The rows on data need have fixed sizes and updates, so that a GPU can stand in for hours of CPU.
+# The paper's are what an hour on two cores allows; ours on an eighth needs a quarter of that time.
+EIGHTH = """data_fraction=0.125 coarse=24 parent.network.width=16 parent.network.depth=4 child.patch=16
+    child.network.width=32 child.network.products=16 child.network.depth=5 compile=false
+    parent_training.steps=3000 parent_training.batch=1 fine_tuning.steps=10000 fine_tuning.batch=1"""
+HOUR = """parent.network.width=24 parent.network.depth=2 child.network.width=48 child.network.depth=4
+    parent_training.steps=12000 pretraining.steps=3600 fine_tuning.steps=22000
+    parent_training.learning_rate=6e-3 pretraining.learning_rate=3e-3 fine_tuning.learning_rate=6e-3"""
 ROWS = {f"{flow}-{recipe}": Row(flow, recipe) for flow in FLOWS for recipe in ("default", "paper")}
 ROWS |= {
     "isotropic-paper-50": Row("isotropic", "paper", minutes=50),
-    "mhd-default-eighth": Row("mhd", "default", data_fraction=0.125),
-    "mhd-paper-60": Row("mhd", "paper", minutes=60),
+    "mhd-default-eighth": Row("mhd", "default", minutes=600, settings=EIGHTH),
+    "mhd-paper-hour": Row("mhd", "paper", minutes=600, settings=HOUR),
 }
 
 
@@ -86,10 +94,9 @@ def scores(name: str, folder: Path) -> dict:
     flow, run = folder / f"{row.flow}.h5", folder / name
     if not flow.exists():
         scalesplit.simulate(row.flow, flow, size=64, **FLOWS[row.flow])
-    options = (
-        f"--recipe {row.recipe} --minutes {row.minutes} --set data_fraction={row.data_fraction}"
-    )
-    command = [sys.executable, "-m", "scalesplit", "train", flow, "--out", run, *options.split()]
+    command = [sys.executable, "-m", "scalesplit", "train", flow, "--out", run]
+    command += ["--recipe", row.recipe, "--minutes", str(row.minutes)]
+    command += [part for setting in row.settings.split() for part in ("--set", setting)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     model, data = scalesplit.load(run), scalesplit.open_dataset(flow)
     found = scalesplit.evaluate(model, data, steps=2 if row.flow == "mhd" else 15)

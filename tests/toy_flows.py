@@ -13,12 +13,18 @@ PAPER = {
     "parent_training.steps": 4,
     "pretraining.steps": 4,
     "fine_tuning.steps": 4,
+    # The recipe would choose these by the machine.
+    "parent_training.learning_rate": 4e-3,
+    "pretraining.learning_rate": 4e-3,
+    "fine_tuning.learning_rate": 4e-3,
 }
 DEFAULT = {
     "child.patch": 8,
     "child.network": {"width": 8, "depth": 2},
     "parent.network": {"width": 8, "depth": 1},
     "coarse": 6,
+    "parent_training.batch": 1,
+    "fine_tuning.batch": 2,
     "parent_training.steps": 4,
     "fine_tuning.steps": 4,
 }

@@ -33,7 +33,7 @@ def test_sweeps_sample_where_scipy_does(seed, reach):
     shape = np.array([3, 4, 2])
     state, shifts = generator.normal(size=shape + 2 * reach), generator.normal(size=(*shape, 6))
     actual = upstream_differences(
-        torch.tensor(state).float()[None, None], torch.tensor(shifts)[None]
+        torch.tensor(state).float()[None, ..., None], torch.tensor(shifts)[None]
     )
     for head in range(2):
         cells = reach * np.tanh(DISPLACEMENT_SCALE * shifts[..., 3 * head : 3 * head + 3] / reach)

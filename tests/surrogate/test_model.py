@@ -87,7 +87,7 @@ def test_a_parent_trained_on_coarse_fields_alone_is_swapped_in(run, model, tmp_p
     torch.testing.assert_close(swapped.parent.state_dict(), donor.parent.cpu().state_dict())
     assert not np.array_equal(swapped.predict(STATE), model.predict(STATE))
     # Without its Child, the model is I P D of equation 2.
-    swapped.child = None
+    swapped.child = swapped.bulk = None
     coarse = restrict(lambda region: STATE[:, *region], fine.grid, donor.grid.shape, 10**6)
     forecast = donor.use_precision("float32").predict(coarse)
     expected = multiply_axes(forecast, interpolation_matrices(fine.grid, donor.grid.shape))

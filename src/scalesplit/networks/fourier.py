@@ -1,12 +1,13 @@
 """The paper's backbone: an FNO of residual blocks, with a zero-initialized condition pathway."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import gelu
+from torch.utils.checkpoint import checkpoint
 
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
@@ -62,7 +63,14 @@ def analyse(hidden: Tensor, transform: Transform, dtype: torch.dtype) -> Tensor:
 
 
 @fusable
-def synthesize(
+def synthesize(products: Tensor, *others: Any) -> Tensor:
+    if products.is_cuda and products.requires_grad:
+        # A GPU has time to compute this again, and is short of memory to keep it.
+        return checkpoint(_synthesize, products, *others, use_reentrant=False, preserve_rng_state=False)
+    return _synthesize(products, *others)
+
+
+def _synthesize(
     products: Tensor, hidden: Tensor, condition: Tensor | None, block: Block, transform: Transform
 ) -> Tensor:
     dtype = products.dtype

@@ -30,6 +30,8 @@ SWEEP_HEADS = 2
 
 class ConvolutionSettings(Settings):
     width: int = Field(ge=2, le=512)
+    # The products that a block forms; by default as many as its width.
+    products: int | None = Field(default=None, ge=1, le=1024)
     # Each block reaches one cell farther.
     depth: int = Field(ge=1, le=32)
     # How many cells upstream the first layer can look; 0 for flows that move less than a cell.
@@ -38,7 +40,7 @@ class ConvolutionSettings(Settings):
     def update_work(self, patch: Shape, batch: int) -> float:
         """In operations of equal cost, fitted to timings; the second term is memory traffic."""
         cells = sum(math.prod(size + 2 * rim + 1 for size in patch) for rim in range(self.depth))
-        return batch * cells * (90 * self.width + 2400) * self.width * (1.25 if self.sweep else 1)
+        return batch * cells * (90 * (self.products or self.width) + 2400) * self.width * (1.4 if self.sweep else 1)
 
 
 class LocalSettings(ConvolutionSettings):
@@ -69,18 +71,31 @@ class Block(nn.Module):
     Two 2³ kernels reach as far as one 3³ kernel, and have room for the product between them.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, products: int) -> None:
         super().__init__()
         # Made apart, the two factors are contiguous, which uncompiled code needs to be fast.
-        self.gate, self.value = (Convolution(width, width, 2, gain=0.7) for _ in range(2))
-        self.mix = Convolution(width, width, 2, gain=0.5)
+        self.gate, self.value = (Convolution(width, products, 2, gain=0.7) for _ in range(2))
+        self.mix = Convolution(products, width, 2, gain=0.5)
         # A half-open gate lets linear terms through from the start.
         nn.init.constant_(self.gate.bias, 0.5)
 
     def forward(self, hidden: Hidden) -> Hidden:
-        # With this epsilon, quiet cells keep their size and only loud ones are scaled down.
-        bounded = layer_norm(hidden, hidden.shape[-1:], eps=1.0)
-        return pad(hidden, (0, 0, *[-1] * 6)) + self.mix(self.gate(bounded) * self.value(bounded))
+        bounded = _bounded(hidden)
+        return _added(hidden, self.mix(self.gate(bounded) * self.value(bounded)))
+
+
+# These are compiled one by one: given the whole network, the compiler's CPU code is slower than none.
+@fusable
+def _bounded(hidden: Hidden) -> Hidden:
+    # With this epsilon, quiet cells keep their size and only loud ones are scaled down.
+    return layer_norm(hidden, hidden.shape[-1:], eps=1.0)
+
+
+def _added(hidden: Hidden, change: Hidden) -> Hidden:
+    if torch.is_grad_enabled():
+        # The gradient of three slices would be padded three times.
+        return pad(hidden, (0, 0, *[-1] * 6)) + change
+    return change.add_(hidden[:, 1:-1, 1:-1, 1:-1])
 
 
 class Sweep(nn.Module):
@@ -92,7 +107,7 @@ class Sweep(nn.Module):
         self.lift = Convolution(channels * SWEEP_HEADS, width, 1)
 
     def forward(self, hidden: Hidden, state: Tensor) -> Hidden:
-        return hidden + self.lift(upstream_differences(state, self.aim(hidden)).to(hidden.dtype))
+        return self.lift(upstream_differences(state, self.aim(hidden))).add_(hidden)
 
 
 class LocalNetwork(Backbone):
@@ -106,11 +121,10 @@ class LocalNetwork(Backbone):
         self.lift = Convolution(inputs + self.spare, width, 3, gain=math.sqrt(2))
         swept = [index for index in SWEPT_BLOCKS if settings.sweep and index < settings.depth]
         self.sweeps = nn.ModuleDict({str(index): Sweep(width, channels) for index in swept})
-        self.blocks = nn.ModuleList(Block(width) for _ in range(settings.depth))
+        self.blocks = nn.ModuleList(Block(width, settings.products or width) for _ in range(settings.depth))
         self.project = Convolution(width, channels, 1, gain=0.0)
         self.conditioned = ports.conditioned
 
-    @fusable
     def forward(self, inputs: Tensor, condition: Tensor | None = None) -> Tensor:
         if self.conditioned and condition is None:
             condition = torch.zeros_like(inputs[:, : self.channels])
@@ -120,8 +134,7 @@ class LocalNetwork(Backbone):
         hidden = self.lift(near.contiguous())
         for index, block in enumerate(self.blocks):
             if str(index) in self.sweeps:
-                state = values[..., : self.channels].movedim(-1, 1)
-                hidden = self.sweeps[str(index)](hidden, state)
+                hidden = self.sweeps[str(index)](hidden, values[..., : self.channels])
             hidden = block(self.block_input(index, hidden))
         return self.project(hidden).movedim(-1, 1).float()
 

@@ -5,27 +5,40 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from scalesplit.hardware import fusable
+
 # Outputs of about unit size then mean a few cells.
 DISPLACEMENT_SCALE = 2.0
 
 
 def upstream_differences(
-    state: Float[Tensor, "batch channel wide_x wide_y wide_z"],
+    state: Float[Tensor, "batch wide_x wide_y wide_z channel"],
     shifts: Float[Tensor, "batch x y z head_and_axis"],
 ) -> Float[Tensor, "batch x y z channel_and_head"]:
-    """The state at each head's displacement, less its value in place.
+    """The state at each head's displacement, less its value in place, in the shifts' precision.
 
     `state` reaches equally far past the cells on all sides, and no displacement reaches farther.
     """
+    reach = (state.shape[1] - shifts.shape[1]) // 2
+    sampled = grid_sample(state.movedim(-1, 1), _places(shifts, reach), align_corners=True)
+    return _differences(sampled, state[:, *[slice(reach, -reach)] * 3], shifts.dtype)
+
+
+@fusable
+def _places(shifts: Tensor, reach: int) -> Float[Tensor, "batch head_and_x y z 3"]:
+    """As grid_sample takes them: the axes backwards, each from -1 to 1."""
     shape = shifts.shape[1:4]
-    reach = (state.shape[2] - shape[0]) // 2
-    shifts = shifts.float().unflatten(-1, (-1, 3))
-    shifts = reach * torch.tanh(shifts * (DISPLACEMENT_SCALE / reach))
-    lines = [torch.arange(reach, reach + size, device=state.device) for size in shape]
-    # grid_sample lists the axes backwards, and spans each from -1 to 1.
-    cells = torch.stack(torch.meshgrid(*lines, indexing="ij")[::-1], -1)
-    steps = torch.stack([2 / (line[-1] + reach) for line in lines[::-1]])
-    places = ((cells[..., None, :] + shifts) * steps - 1).flatten(3, 4)
-    sampled = grid_sample(state, places, align_corners=True).unflatten(-1, (shape[2], -1))
-    here = state[(..., *[slice(reach, -reach)] * 3, None)]
-    return (sampled - here).movedim(1, -2).flatten(-2)
+    # With channels first, every line of arithmetic below runs over whole rows.
+    shifts = shifts.movedim(-1, 1).to(torch.float32, memory_format=torch.contiguous_format)
+    shifts = reach * torch.tanh(shifts.unflatten(1, (-1, 3)) * (DISPLACEMENT_SCALE / reach))
+    places = []
+    for axis, (size, shift) in enumerate(zip(shape[::-1], shifts.unbind(2), strict=True)):
+        cells = torch.arange(reach, reach + size, device=shifts.device).view(-1, *[1] * axis)
+        places.append((shift + cells) * (2 / (size + 2 * reach - 1)) - 1)
+    return torch.stack(places, -1).flatten(1, 2)
+
+
+@fusable
+def _differences(sampled: Tensor, here: Tensor, dtype: torch.dtype) -> Tensor:
+    differences = sampled.unflatten(2, (-1, here.shape[1])) - here.movedim(-1, 1)[:, :, None]
+    return differences.flatten(1, 2).to(dtype).movedim(1, -1).contiguous()

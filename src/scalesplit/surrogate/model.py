@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from scalesplit.errors import DivergedError, ScaleSplitError
-from scalesplit.grid.regions import Region, whole
+from scalesplit.grid.regions import whole
 from scalesplit.grid.resampling import coarse_shape, coarsen_grid
 from scalesplit.hardware import Precision, choose_dtype
 from scalesplit.memory import Budget
+from scalesplit.surrogate.bulk import Bulk
 from scalesplit.surrogate.frames import Frames, HeldFrames, Interpolated, Values
 from scalesplit.surrogate.operator import Operator
 from scalesplit.surrogate.specification import Specification
@@ -48,6 +49,7 @@ class Surrogate(nn.Module):
             self.child = Operator(problem, architecture.child, condition)
         if not self.operators:
             raise ScaleSplitError("A model needs a Parent, a Child or both.")
+        self.bulk = Bulk(len(self.channels)) if architecture.bulk else None
         # Supplies the training data's static inputs, if they were the same throughout.
         self.load_static: Callable[[], Tensor] | None = None
         self.use_precision("auto").eval()
@@ -73,10 +75,9 @@ class Surrogate(nn.Module):
         interval = self.interval if interval is None else interval
         self.problem.require_interval(interval, "This call")
         step = Steps(self._held(state, self.channels), self._static(static), np.array([interval]))
-        following = torch.empty(state.shape, device=self.device)
-        for region, values in self.advance(step, Workspace(Budget(), self.device)):
-            following[:, *region] = values
-        return following
+        following = HeldFrames(torch.empty(1, *state.shape, device=self.device), self.grid)
+        self.advance(step, following, Workspace(Budget(), self.device))
+        return following.values[0]
 
     @torch.no_grad()
     def predict(
@@ -103,16 +104,19 @@ class Surrogate(nn.Module):
             self.require_bounded(_as_tensor(state), step)
             yield state
 
-    def advance(self, step: Steps, workspace: Workspace) -> Iterator[tuple[Region, Values]]:
-        """Predict a single step region by region; neither end need fit in memory."""
+    def advance(self, step: Steps, following: Frames, workspace: Workspace) -> None:
+        """Predict a single step into row 0 of `following`; neither end need fit in memory."""
         if self.parent is not None:
             coarse = step.coarsened(self.parent.grid.shape, workspace)
             step = self.conditioned(step, coarse, workspace)
-        for region in workspace.regions(self.grid, len(self.channels)):
+        regions = workspace.regions(self.grid, len(self.channels))
+        for region in regions:
             if self.child is not None:
-                yield region, self.child.predict(step, 0, region, workspace)
+                following.write(0, region, self.child.predict(step, 0, region, workspace))
             elif step.condition is not None:
-                yield region, step.condition.read(0, region)
+                following.write(0, region, step.condition.read(0, region))
+        if self.bulk is not None:
+            self.bulk.correct(step, following, regions)
 
     def conditioned(self, steps: Steps, coarse: Steps, workspace: Workspace) -> Steps:
         """`steps` with the Parent's forecasts from `coarse` as their condition."""

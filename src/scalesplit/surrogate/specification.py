@@ -99,6 +99,8 @@ class Architecture(Settings):
     child: OperatorSettings | None
     # What the Child is told: the Parent's forecast, or the change that it forecasts.
     condition: Literal["forecast", "change"] = "forecast"
+    # Whether to keep the domain's means and energy where the training data keep them.
+    bulk: bool = False
 
 
 class Protocol(Settings):

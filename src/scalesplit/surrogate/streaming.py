@@ -26,8 +26,8 @@ def stream_rollout(
     state = workspace.hold(start)
     for step, interval in enumerate(intervals, start=1):
         following = workspace.allocate(model.grid, 1, start.channels)
-        for region, values in model.advance(Steps(state, static, np.array([interval])), workspace):
-            model.require_bounded(values, step)
-            following.write(0, region, values)
+        model.advance(Steps(state, static, np.array([interval])), following, workspace)
+        for region in workspace.regions(model.grid, start.channels):
+            model.require_bounded(following.read(0, region), step)
         state = following
         yield state

@@ -33,11 +33,11 @@ SIZES = (
     Size(32, 6, 16, 24, 4_500),
     Size(48, 8, 20, 32, 10_000),
     Size(64, 10, 24, 40, 20_000),
-    Size(96, 12, 24, 48, 60_000),
+    Size(96, 12, 24, 48, 100_000),
 )
 PARENT_SHARE = 0.2
 # Time for more updates than this goes into larger batches.
-MOST_UPDATES = 100_000
+MOST_UPDATES = 40_000
 LARGEST_BATCH = 16
 # Sweeps pay once the flow moves this many cells a step.
 SWEEP_FROM = 0.8
@@ -76,6 +76,8 @@ def sized(situation: Situation) -> Recipe:
         parent=OperatorSettings(network=parent),
         child=OperatorSettings(network=_child(size, situation.travel), patch=size.patch),
         condition="change",
+        # With inflow or buildings, the wind that comes in sets the means and the energy.
+        bulk=sum(situation.problem.grid.periodic) >= 2 and not situation.problem.static_channels,
         parent_training=_stage(PARENT_SHARE, fewest),
         pretraining=None,
         fine_tuning=_stage(1 - PARENT_SHARE, fewest * max(int(multiple), 1)),
@@ -87,7 +89,7 @@ def sized(situation: Situation) -> Recipe:
 def _child(size: Size, travel: float) -> LocalSettings:
     sweep = _sweep(travel)
     # The sweeps cost about as much as a block, and reach farther.
-    return LocalSettings(width=size.width, depth=size.depth - bool(sweep), sweep=sweep)
+    return LocalSettings(width=size.width, products=-(-size.width // 32) * 16, depth=size.depth - bool(sweep), sweep=sweep)
 
 
 def _sweep(travel: float) -> int:

@@ -75,6 +75,8 @@ class Session:
                 operator.normalization.fit(
                     steps, self.training, self.model.interval, operator.has_solids
                 )
+            if self.model.bulk is not None:
+                self.model.bulk.fit(self.fine, self.training)
         while progress.stage < len(stages):
             self._train_stage(stages[progress.stage :], progress)
             progress = Progress(

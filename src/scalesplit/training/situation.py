@@ -14,7 +14,7 @@ from scalesplit.surrogate.specification import Problem
 # Operations a second that training sustains. They are fixed, not measured, so that a busy machine
 # cannot change the plan; the schedule follows the clock anyway.
 CORE_SPEED = {torch.bfloat16: 1.2e11, torch.float32: 0.6e11}
-CUDA_SPEED = 2e13
+CUDA_SPEED = 4e13
 # Small patches cannot keep more cores than this busy.
 USEFUL_CORES = 8
 

@@ -38,14 +38,19 @@ class Soap:
 
     def refresh(self) -> None:
         """Turn the bases to the present covariances, and the moments with them."""
-        state, turns = self.state, []
+        state, turns, totals = self.state, [], []
         for side in SIDES:
             covariance, basis = state[f"{side}_covariance"], state[f"{side}_basis"]
             # A non-finite gradient is the training loop's to report.
             values, vectors = torch.linalg.eigh(covariance.double().nan_to_num(0, 0, 0))
-            covariance.copy_(torch.diag_embed(values.clamp(min=0)))
+            # Below this, an eigenvalue is the covariance's own rounding.
+            totals.append(values.clamp(min=1e-7 * values[:, -1:]).float())
+            covariance.copy_(torch.diag_embed(totals[-1]))
             basis.copy_(basis.double() @ vectors)
             turns.append(vectors.float())
         rows, columns = turns
         state["mean"].copy_(rows.mT @ state["mean"] @ columns)
-        state["square"].copy_(rows.mT.square() @ state["square"] @ columns.square())
+        # Turning smears the loud directions' squares over the quiet ones, which would then stand
+        # still for hundreds of updates. No entry can exceed its row's or its column's total.
+        bound = (1 - MEMORY) * torch.minimum(totals[0][:, :, None], totals[1][:, None, :])
+        state["square"].copy_((rows.mT.square() @ state["square"] @ columns.square()).minimum(bound))

@@ -140,8 +140,11 @@ def _plan(
         recipe = warm_start.adapt(recipe)
     if data.fine_shape is not None:
         note("These are coarse fields, so only a Parent is trained; swap it in with --parent.")
-        recipe = recipe.with_settings({"child": None, "coarse": data.shape})
+        recipe = recipe.with_settings({"child": None, "coarse": data.shape, "bulk": False})
     recipe = recipe.with_settings(request.settings)
+    if warm_start is not None and recipe.fine_tuning is not None:
+        # Pretraining would make a Child forget its condition.
+        recipe = recipe.with_settings({"pretraining": None})
     return Run(request=request, recipe=recipe, minutes=planning.time_limit(recipe, request.minutes))
 
 

@@ -19,9 +19,9 @@ class WarmStart:
             self.digest = hashlib.file_digest(weights, "sha256").hexdigest()
 
     def adapt(self, recipe: Recipe) -> Recipe:
-        """The recipe's training with the donor's networks, which need no pretraining."""
+        """The recipe's training with the donor's networks."""
         theirs = self.donor.specification.architecture
-        changes = {"pretraining": None, "condition": theirs.condition}
+        changes = {"condition": theirs.condition}
         for role in ("parent", "child"):
             ours, donors = getattr(recipe, role), getattr(theirs, role)
             if ours is None or donors is None:

@@ -1,0 +1,92 @@
+"""Keeping a closed domain's means and energy where the data keep them.
+
+No patch shows these, so nothing in training holds them, and over a long rollout they run away.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from scalesplit.grid.regions import Region, blocks
+from scalesplit.progress import track
+from scalesplit.surrogate.frames import Frames
+from scalesplit.surrogate.steps import Steps
+from scalesplit.surrogate.workspace import SUM_BLOCK
+
+PerChannel = Float[Tensor, "channel 1 1 1"]
+
+# A mean is steady if a step moves it by less than this share of the channel's spread.
+STEADY_MEAN = 0.005
+# A quantity has a trend if its net change is more than this share of its ups and downs.
+TREND = 0.5
+HEADROOM = 1.1
+# The most that a step scales fluctuations down by: too little to hide a real instability.
+WEAKEST_SCALE = 0.98
+
+
+class Bulk(nn.Module):
+    # One for channels whose mean stays as it is, else zero.
+    steady: PerChannel
+    # The spread past which a channel's fluctuations stop growing; infinite if the data trend.
+    ceiling: PerChannel
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("steady", torch.zeros(channels, 1, 1, 1))
+        self.register_buffer("ceiling", torch.full((channels, 1, 1, 1), torch.inf))
+
+    def fit(self, steps: Steps, picks: np.ndarray) -> None:
+        ends = np.stack([steps.starts[picks], steps.ends[picks]])
+        rows, places = np.unique(ends, return_inverse=True)
+        regions = blocks(steps.state.grid.shape, SUM_BLOCK)
+        measured = [
+            torch.stack(_moments(steps.state, row, regions)).cpu()
+            for row in track(rows.tolist(), "Measuring", len(rows))
+        ]
+        before, after = torch.stack(measured)[places.reshape(ends.shape)]
+        (shifts, growth), spread = (after - before).unbind(1), torch.cat([before, after])[:, 1]
+        motion = shifts.abs().mean(0) / spread.mean(0).clamp(min=torch.finfo(spread.dtype).tiny)
+        # A slow trend is physics, unless it is as slow as rounding.
+        steady = (motion < STEADY_MEAN) & ~_trends(shifts) | (motion < STEADY_MEAN / 100)
+        self.steady.copy_(steady)
+        ceiling = math.sqrt(HEADROOM) * spread.amax(0)
+        self.ceiling.copy_(torch.where(_trends(growth), torch.inf, ceiling))
+
+    def correct(self, step: Steps, following: Frames, regions: Sequence[Region]) -> None:
+        """Adjust row 0 of `following`, the prediction of a single step."""
+        (old_mean, old_spread), (mean, spread) = (
+            [moment.to(self.steady.device) for moment in _moments(frames, row, regions)]
+            for frames, row in ((step.state, step.starts[0]), (following, 0))
+        )
+        # A state that starts above the ceiling may stay there.
+        allowed = torch.maximum(self.ceiling, old_spread)
+        over = spread > allowed
+        scale = torch.where(over, allowed, 1) / torch.where(over, spread, 1)
+        damping = (1 - scale.clamp(min=WEAKEST_SCALE)).float()
+        shift = (self.steady * (old_mean - mean) + damping * mean).float()
+        for region in regions:
+            values = following.read(0, region).to(shift.device)
+            following.write(0, region, values + (shift - damping * values.clone()))
+
+
+def _trends(changes: Float[Tensor, "step channel 1 1 1"]) -> PerChannel:
+    return changes.sum(0).abs() > TREND * changes.abs().sum(0)
+
+
+def _moments(frames: Frames, row: int, regions: Sequence[Region]) -> tuple[PerChannel, PerChannel]:
+    """Each channel's mean and spread, in float64."""
+    # Measured from a sample, a large mean costs no digits.
+    offset = frames.read(row, (slice(0, 1),) * 3).detach().double()
+    first = second = torch.zeros_like(offset)
+    for region in regions:
+        values = frames.read(row, region).double() - offset
+        first = first + values.sum((1, 2, 3), keepdim=True)
+        second = second + values.square().sum((1, 2, 3), keepdim=True)
+    cells = math.prod(frames.grid.shape)
+    variance = second / cells - (first / cells).square()
+    # The root of zero has no gradient.
+    return offset + first / cells, variance.clamp(min=1e-80).sqrt()
