@@ -102,5 +102,7 @@ def update_work(model: Surrogate, recipe: Recipe, name: StageName) -> Iterator[W
     numbers = itertools.count()
     operator.train()
     with Optimizer(operator.network, stage) as optimizer:
-        update = Update(operator, optimizer, recipe.compile is not False and can_compile(device.type))
+        update = Update(
+            operator, optimizer, recipe.compile is not False and can_compile(device.type)
+        )
         yield lambda: update(sampler.draw(next(numbers)), 1e-4)

@@ -11,7 +11,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    ("page", "made"), [("tutorial", ["run/report.html", "rollout.pvd"]), ("api", ["wave/model.json"])]
+    ("page", "made"),
+    [("tutorial", ["run/report.html", "rollout.pvd"]), ("api", ["wave/model.json"])],
 )
 def test_the_examples_run(page, made, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -92,7 +92,9 @@ def without_child(model: Surrogate) -> Surrogate | None:
     """The model's Parent as a surrogate of its own; None unless it has a Parent and a Child."""
     if model.parent is None or model.child is None:
         return None
-    architecture = model.specification.architecture.model_copy(update={"child": None, "bulk": False})
+    architecture = model.specification.architecture.model_copy(
+        update={"child": None, "bulk": False}
+    )
     with torch.random.fork_rng(devices=[]):
         alone = Surrogate(model.specification.model_copy(update={"architecture": architecture}))
     alone.parent = model.parent

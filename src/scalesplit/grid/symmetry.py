@@ -26,7 +26,9 @@ class Symmetry:
 
     def after(self, first: "Symmetry") -> "Symmetry":
         order = tuple(first.order[axis] for axis in self.order)
-        signs = (sign * first.signs[axis] for sign, axis in zip(self.signs, self.order, strict=True))
+        signs = (
+            sign * first.signs[axis] for sign, axis in zip(self.signs, self.order, strict=True)
+        )
         return Symmetry(order, tuple(signs))
 
     def channel_matrix(self, ranks: tuple[int, ...]) -> Float[np.ndarray, "channel channel"]:

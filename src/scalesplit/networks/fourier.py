@@ -66,7 +66,9 @@ def analyse(hidden: Tensor, transform: Transform, dtype: torch.dtype) -> Tensor:
 def synthesize(products: Tensor, *others: Any) -> Tensor:
     if products.is_cuda and products.requires_grad:
         # A GPU has time to compute this again, and is short of memory to keep it.
-        return checkpoint(_synthesize, products, *others, use_reentrant=False, preserve_rng_state=False)
+        return checkpoint(
+            _synthesize, products, *others, use_reentrant=False, preserve_rng_state=False
+        )
     return _synthesize(products, *others)
 
 

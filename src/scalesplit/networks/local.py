@@ -40,7 +40,13 @@ class ConvolutionSettings(Settings):
     def update_work(self, patch: Shape, batch: int) -> float:
         """In operations of equal cost, fitted to timings; the second term is memory traffic."""
         cells = sum(math.prod(size + 2 * rim + 1 for size in patch) for rim in range(self.depth))
-        return batch * cells * (90 * (self.products or self.width) + 2400) * self.width * (1.4 if self.sweep else 1)
+        return (
+            batch
+            * cells
+            * (90 * (self.products or self.width) + 2400)
+            * self.width
+            * (1.4 if self.sweep else 1)
+        )
 
 
 class LocalSettings(ConvolutionSettings):
@@ -121,7 +127,9 @@ class LocalNetwork(Backbone):
         self.lift = Convolution(inputs + self.spare, width, 3, gain=math.sqrt(2))
         swept = [index for index in SWEPT_BLOCKS if settings.sweep and index < settings.depth]
         self.sweeps = nn.ModuleDict({str(index): Sweep(width, channels) for index in swept})
-        self.blocks = nn.ModuleList(Block(width, settings.products or width) for _ in range(settings.depth))
+        self.blocks = nn.ModuleList(
+            Block(width, settings.products or width) for _ in range(settings.depth)
+        )
         self.project = Convolution(width, channels, 1, gain=0.0)
         self.conditioned = ports.conditioned
 

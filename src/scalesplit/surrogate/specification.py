@@ -71,7 +71,9 @@ class Problem(Settings):
             if ours != theirs:
                 option = {"static inputs": "--mask", "periodic axes": "--periodic"}.get(what)
                 remedy = f" If the files do not say, {option} does." if option else ""
-                raise ScaleSplitError(f"{name} has {what} {theirs}, but the model has {ours}.{remedy}")
+                raise ScaleSplitError(
+                    f"{name} has {what} {theirs}, but the model has {ours}.{remedy}"
+                )
         for axis in range(3):
             sizes = self.grid.cell_sizes(axis), other.grid.cell_sizes(axis)
             if not np.allclose(*sizes, rtol=2 * SPACING_TOLERANCE, atol=0):

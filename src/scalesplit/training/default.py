@@ -89,7 +89,12 @@ def sized(situation: Situation) -> Recipe:
 def _child(size: Size, travel: float) -> LocalSettings:
     sweep = _sweep(travel)
     # The sweeps cost about as much as a block, and reach farther.
-    return LocalSettings(width=size.width, products=-(-size.width // 32) * 16, depth=size.depth - bool(sweep), sweep=sweep)
+    return LocalSettings(
+        width=size.width,
+        products=-(-size.width // 32) * 16,
+        depth=size.depth - bool(sweep),
+        sweep=sweep,
+    )
 
 
 def _sweep(travel: float) -> int:

@@ -53,4 +53,6 @@ class Soap:
         # Turning smears the loud directions' squares over the quiet ones, which would then stand
         # still for hundreds of updates. No entry can exceed its row's or its column's total.
         bound = (1 - MEMORY) * torch.minimum(totals[0][:, :, None], totals[1][:, None, :])
-        state["square"].copy_((rows.mT.square() @ state["square"] @ columns.square()).minimum(bound))
+        state["square"].copy_(
+            (rows.mT.square() @ state["square"] @ columns.square()).minimum(bound)
+        )

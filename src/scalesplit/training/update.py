@@ -1,6 +1,5 @@
 """One gradient update; on CUDA, one graph launch."""
 
-
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
