@@ -94,9 +94,7 @@ def our_work(kind: str, case: Case, job: str, device: str) -> Iterator[Work]:
     (name, precision), recipe = kind.split("-"), case.recipe
     if name == "default":
         problem = Problem(grid=Grid.uniform((case.size,) * 3), fields=case.fields)
-        recipe = default.sized(
-            Situation(problem, 100, 10, torch.device(device), lambda: case.travel)
-        )
+        recipe = default.sized(Situation(problem, 10, torch.device(device), lambda: case.travel))
     model = random_model(recipe, case.size, case.fields, device, precision)
     if job == "one field":
         yield prediction_work(model)

@@ -37,12 +37,16 @@ class Row(NamedTuple):
 
 # The rows on data need have fixed sizes and updates, so that a GPU can stand in for hours of CPU.
 # The paper's are what an hour on two cores allows; ours on an eighth needs a quarter of that time.
-EIGHTH = """data_fraction=0.125 coarse=24 parent.network.width=16 parent.network.depth=4 child.patch=16
-    child.network.width=32 child.network.products=16 child.network.depth=5 compile=false
-    parent_training.steps=3000 parent_training.batch=1 fine_tuning.steps=10000 fine_tuning.batch=1"""
-HOUR = """parent.network.width=24 parent.network.depth=2 child.network.width=48 child.network.depth=4
-    parent_training.steps=12000 pretraining.steps=3600 fine_tuning.steps=22000
-    parent_training.learning_rate=6e-3 pretraining.learning_rate=3e-3 fine_tuning.learning_rate=6e-3"""
+EIGHTH = """
+    data_fraction=0.125 coarse=24 compile=false parent.network.width=16 parent.network.depth=4
+    child.patch=16 child.network.width=32 child.network.products=16 child.network.depth=5
+    parent_training.steps=3000 parent_training.batch=1 fine_tuning.steps=10000 fine_tuning.batch=1
+"""
+HOUR = """
+    parent.network.width=24 parent.network.depth=2 child.network.width=48 child.network.depth=4
+    parent_training.steps=12000 parent_training.learning_rate=6e-3 pretraining.steps=3600
+    pretraining.learning_rate=3e-3 fine_tuning.steps=22000 fine_tuning.learning_rate=6e-3
+"""
 ROWS = {f"{flow}-{recipe}": Row(flow, recipe) for flow in FLOWS for recipe in ("default", "paper")}
 ROWS |= {
     "isotropic-paper-50": Row("isotropic", "paper", minutes=50),

@@ -42,9 +42,9 @@ class Damped(Surrogate):
         self.factors[0] = 1
         self.child.normalization.peak.fill_(100.0)
 
-    def advance(self, step, workspace):
+    def advance(self, step, following, workspace):
         for region in workspace.regions(self.grid, len(self.channels)):
-            yield region, self.factors * step.state.read(0, region)
+            following.write(0, region, self.factors * step.state.read(0, region))
 
 
 class CoarseEcho(Backbone):

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from scalesplit.workflows.predict_wind import predict_wind
     from scalesplit.workflows.report import build_report
     from scalesplit.workflows.simulate import simulate
+    from scalesplit.workflows.studies.ablate import ablate
+    from scalesplit.workflows.studies.compare import compare
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
 _HOMES = {
@@ -27,7 +29,9 @@ _HOMES = {
     "Field": "data.fields",
     "Grid": "grid.grid",
     "Surrogate": "surrogate.model",
+    "ablate": "workflows.studies.ablate",
     "build_report": "workflows.report",
+    "compare": "workflows.studies.compare",
     "evaluate": "evaluation.scoring",
     "export": "surrogate.export",
     "from_arrays": "data.opening",
@@ -47,7 +51,9 @@ __all__ = [
     "Grid",
     "ScaleSplitError",
     "Surrogate",
+    "ablate",
     "build_report",
+    "compare",
     "evaluate",
     "export",
     "from_arrays",

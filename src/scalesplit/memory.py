@@ -7,7 +7,7 @@ import platform
 import psutil
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from scalesplit.errors import ScaleSplitError
+from scalesplit.errors import MemoryLimitError, ScaleSplitError
 
 MIB = 2**20
 GIB = 2**30
@@ -54,7 +54,7 @@ class Budget:
     def require(self, size: float, purpose: str) -> None:
         """Refuse a job that cannot fit, before it starts."""
         if size > self.spare:
-            raise ScaleSplitError(
+            raise MemoryLimitError(
                 f"{purpose} needs about {(resident_bytes() + size) / GIB:.1f} GiB, but --memory "
                 f"allows {self.limit / GIB:.1f} GiB."
             )

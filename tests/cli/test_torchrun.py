@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 from toy_flows import RECIPES, dataset
 
 import scalesplit
@@ -14,7 +13,15 @@ from scalesplit.workflows.convert import convert
 
 def on_two_ranks(command):
     launcher = "torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
-    arguments = [sys.executable, "-m", *launcher.split(), "-m", "scalesplit", *command.split()]
+    arguments = [
+        sys.executable,
+        "-m",
+        *launcher.split(),
+        "-m",
+        "--",
+        "scalesplit",
+        *command.split(),
+    ]
     result = subprocess.run([*arguments, "--device", "cpu"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
@@ -35,7 +42,9 @@ def test_two_ranks_give_what_one_process_does(recipe, tmp_path, monkeypatch):
     assignments = " ".join(f"--set {key}={value}" for key, value in settings.items())
     assert on_two_ranks(f"train flow.h5 --out shared --recipe {recipe} {assignments}") == "shared\n"
     shared = scalesplit.load("shared", device="cpu", precision="float32")
-    torch.testing.assert_close(shared.state_dict(), alone.state_dict(), rtol=0, atol=2e-4)
+    # Not the weights: a normalized block ignores its mean mode, whose gradient is pure rounding.
+    first = data.frame(0)
+    np.testing.assert_allclose(shared.predict(first), alone.predict(first), rtol=0, atol=2e-4)
 
     model = scalesplit.load("alone", device="cpu")
     if recipe == "paper":

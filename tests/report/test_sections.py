@@ -42,9 +42,9 @@ def verdicts(report):
 
 
 class Exact(Damped):
-    def advance(self, step, workspace):
+    def advance(self, step, following, workspace):
         (region,) = workspace.regions(self.grid, 4)
-        yield region, step.state.read(0, region).roll(1, 1)
+        following.write(0, region, step.state.read(0, region).roll(1, 1))
 
 
 def test_an_exact_model_is_stable_and_stays_correlated():

@@ -12,7 +12,7 @@ from scalesplit.training.situation import Situation
 
 def outline(recipe, grid, fields=FIELDS, minutes=10, travel=0.5):
     problem = Problem(grid=grid, fields=fields)
-    situation = Situation(problem, 100, minutes, torch.device("cpu"), lambda: travel)
+    situation = Situation(problem, minutes, torch.device("cpu"), lambda: travel)
     architecture = planning.RECIPES[recipe](situation).architecture
     with torch.device("meta"):
         return Surrogate(Specification(problem=problem, architecture=architecture))

@@ -16,6 +16,7 @@ from scalesplit.cli import (
     predict,
     report,
     simulate,
+    studies,
     train,
 )
 from scalesplit.cli.sharing import alone, shared
@@ -33,6 +34,8 @@ for command in (
     shared(evaluate.evaluate),
     shared(predict.predict),
     alone(report.report),
+    alone(studies.compare),
+    alone(studies.ablate),
     alone(export.export),
 ):
     app.command()(command)

@@ -17,6 +17,9 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of all random draws.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", help="Change a recipe setting.", metavar="KEY=VALUE")
+]
 Parent = Annotated[
     Path | None, Option(help="Use this run's Parent instead of the model's own.", metavar="RUN")
 ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from scalesplit.cli.data_options import with_data_options
-from scalesplit.cli.options import Data, Device, Memory, Overwrite, Seed
+from scalesplit.cli.options import Assignments, Data, Device, Memory, Overwrite, Seed
 
 
 @with_data_options
@@ -16,14 +16,12 @@ def train(
     reading: dict[str, Any],
     recipe: Annotated[
         str,
-        Option(help="default, paper, paper-mhd64, paper-jhtdb256, paper-urban or a .toml file."),
+        Option(help="default, paper, paper-{mhd64,jhtdb256,urban}, a baseline or a .toml file."),
     ] = "default",
     minutes: Annotated[
         float | None, Option(help="Time for the whole run, across resumes.", show_default="10")
     ] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", help="Change a recipe setting.", metavar="KEY=VALUE")
-    ] = None,
+    assignments: Assignments = None,
     init: Annotated[
         Path | None, Option(help="Start from this finished run's weights.", metavar="RUN")
     ] = None,

@@ -37,7 +37,7 @@ class Anatomy:
         self.model, self.child, self.workspace = model, model.child, workspace
         x, y, z = (min(size, TILE) for size in model.grid.shape)
         self.patch = (x, y, z) if self.child.network.halo else self.child.patch
-        self.takes_whole_grid = not self.child.network.halo and self.patch == model.grid.shape
+        self.takes_whole_grid = self.child.takes_whole_grid
         self.patch_count = 0
         self.decompositions: list[Float[Tensor, "rho2_eta2_chi channel"]] = []
         # The sums of errors and of fluid cells at each place in a patch.
@@ -52,13 +52,13 @@ class Anatomy:
         return {kind: (errors / cells).numpy() for kind, (errors, cells) in self._sums.items()}
 
     @torch.no_grad()
-    def add(self, moment: Moment) -> None:
+    def add(self, moment: Moment, *, places: bool = True) -> None:
         step = Steps(moment.predictions[PERSISTENCE], moment.static, np.array([moment.interval]))
-        if self.model.parent is not None:
-            coarse = step.coarsened(self.model.parent.grid.shape, self.workspace)
+        if self.model.coarse_shape is not None:
+            coarse = step.coarsened(self.model.coarse_shape, self.workspace)
             self.decompositions.append(self._decompose(moment, step, coarse))
             step = self.model.conditioned(step, coarse, self.workspace)
-        if not self.takes_whole_grid:
+        if places and not self.takes_whole_grid:
             self._locate(moment, step)
             if not self.child.network.halo:
                 self._fold(moment)

@@ -12,6 +12,7 @@ from torch import Tensor
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.errors import DivergedError
 from scalesplit.evaluation.errors import ErrorSums, compare
+from scalesplit.surrogate.forecaster import Forecaster
 from scalesplit.surrogate.frames import Frames
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.steps import stored_frames, stored_static
@@ -53,7 +54,7 @@ class Moment:
 
 
 def follow(
-    model: Surrogate,
+    model: Forecaster,
     data: Dataset,
     segment: Sequence[Pair],
     workspace: Workspace,

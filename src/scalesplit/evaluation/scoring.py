@@ -17,14 +17,14 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.following import MEASURES, PERSISTENCE, SURROGATE, follow
 from scalesplit.memory import Budget
 from scalesplit.progress import note, track
-from scalesplit.surrogate.model import Surrogate
+from scalesplit.surrogate.forecaster import Forecaster
 from scalesplit.surrogate.workspace import Workspace
 
 Role = Literal["test", "validation"]
 
 
 def evaluate(
-    model: Surrogate,
+    model: Forecaster,
     data: Dataset | None = None,
     *,
     steps: int | None = None,
@@ -70,7 +70,7 @@ def evaluate(
     return scores
 
 
-def open_for(model: Surrogate, path: str | Path | None = None, **reading: Any) -> Dataset:
+def open_for(model: Forecaster, path: str | Path | None = None, **reading: Any) -> Dataset:
     """Open data for a model: by default its own, which are read as they were in training."""
     origin = model.specification.provenance.origin or {}
     if path is None and not origin:
@@ -80,7 +80,7 @@ def open_for(model: Surrogate, path: str | Path | None = None, **reading: Any) -
     return open_dataset(path, **reading)
 
 
-def unseen_pairs(model: Surrogate, data: Dataset, split: Role = "test") -> list[Pair]:
+def unseen_pairs(model: Forecaster, data: Dataset, split: Role = "test") -> list[Pair]:
     """The split of the model's own data; of other data, every pair that training did not see."""
     model.problem.require_same(data, data.name)
     provenance = model.specification.provenance
@@ -130,7 +130,7 @@ def rollout_segments(
 
 
 def _score(
-    model: Surrogate, data: Dataset, segment: Sequence[Pair], workspace: Workspace
+    model: Forecaster, data: Dataset, segment: Sequence[Pair], workspace: Workspace
 ) -> Float[Tensor, "step measure model_and_persistence channel"]:
     moments = follow(model, data, segment, workspace)
     return torch.stack([moment.scores((SURROGATE, PERSISTENCE)) for moment in moments])

@@ -9,12 +9,14 @@ from torch import Tensor
 from scalesplit.data.fields import Field
 from scalesplit.grid.grid import Grid
 
+Frame = Float[Tensor, "channel x y z"]
+
 
 @dataclass(frozen=True)
 class Trajectory:
     """An endless, statistically steady run: spin-up happens before the first frame."""
 
-    frames: Iterator[Float[Tensor, "channel x y z"]]
+    frames: Iterator[Frame]
     static: Float[Tensor, "static x y z"] | None = None
 
 
@@ -28,3 +30,5 @@ class Flow:
     parameters: Mapping[str, float]
     trajectory: Callable[[int], Trajectory]
     static_channels: tuple[str, ...] = ()
+    # For a flow that is solved on a finer grid: the next frame, solved on the stored one.
+    step_on_stored_grid: Callable[[Frame], Frame] | None = None

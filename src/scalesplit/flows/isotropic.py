@@ -1,5 +1,6 @@
 """Forced isotropic turbulence: the incompressible Navier-Stokes equations in a periodic cube."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -77,6 +78,15 @@ class NavierStokes:
             rate[:, self.band] -= gain / self.modes.mean_product(large, large, self.band) * large
         return rate
 
+    def advance(self, velocity: Spectrum, duration: float, fewest_steps: int = 1) -> Spectrum:
+        speed = float(self.modes.to_grid(velocity).square_().sum(0).max().sqrt())
+        steps = max(self.modes.stable_steps(duration, speed), fewest_steps)
+        return self.restore(runge_kutta(self.rate, velocity, duration, steps))
+
+    def observe(self, velocity: Spectrum) -> Values:
+        """Pressure and velocity on the solver's grid."""
+        return self.modes.to_grid(torch.cat([self.pressure(velocity)[None], velocity]))
+
     def restore(self, velocity: Spectrum) -> Spectrum:
         """Make the field real and divergence-free, with `FORCED_ENERGY` in the forced modes.
 
@@ -104,10 +114,7 @@ def interval_for(points: int) -> float:
 
 def advance(solver: NavierStokes, velocity: Spectrum) -> Spectrum:
     """The velocity one frame later."""
-    interval = interval_for(solver.modes.points)
-    speed = float(solver.modes.to_grid(velocity).square_().sum(0).max().sqrt())
-    steps = max(solver.modes.stable_steps(interval, speed), FEWEST_STEPS_PER_FRAME)
-    return solver.restore(runge_kutta(solver.rate, velocity, interval, steps))
+    return solver.advance(velocity, interval_for(solver.modes.points), FEWEST_STEPS_PER_FRAME)
 
 
 def spin_up(
@@ -133,9 +140,15 @@ def create(*, size: int, seed: int, device: torch.device) -> Flow:
     def frames(index: int) -> Iterator[Values]:
         solver, velocity = spin_up(points, trajectory_generator(seed, index), device)
         while True:
-            values = solver.modes.to_grid(torch.cat([solver.pressure(velocity)[None], velocity]))
-            yield values[:, ::REFINEMENT, ::REFINEMENT, ::REFINEMENT].contiguous()
+            yield solver.observe(velocity)[:, ::REFINEMENT, ::REFINEMENT, ::REFINEMENT].contiguous()
             velocity = advance(solver, velocity)
+
+    stored = functools.cache(lambda: NavierStokes(size, viscosity_for(points), device))
+
+    def step_on_stored_grid(frame: Values) -> Values:
+        solver = stored()
+        velocity = solver.modes.solenoidal(solver.modes.from_grid(frame[1:]))
+        return solver.observe(solver.advance(velocity, interval_for(points)))
 
     return Flow(
         grid=periodic_cube(size),
@@ -143,4 +156,5 @@ def create(*, size: int, seed: int, device: torch.device) -> Flow:
         interval=interval_for(points),
         parameters={"viscosity": viscosity_for(points)},
         trajectory=lambda index: Trajectory(frames(index)),
+        step_on_stored_grid=step_on_stored_grid,
     )

@@ -174,10 +174,21 @@ def create(*, size: int, seed: int, device: torch.device) -> Flow:
         states = steady_states(points, trajectory_generator(seed, index), device)
         return Trajectory(solver.observe(state, size) for solver, state in states)
 
+    stored = functools.cache(lambda: Magnetohydrodynamics(size, device))
+
+    def step_on_stored_grid(frame: Values) -> Values:
+        """Without the random force, which no frame tells."""
+        solver = stored()
+        # Filtering can leave a rarefied cell's density at or below zero.
+        log_density = frame[SCALAR].clamp(min=1e-2).log()
+        state = solver.modes.from_grid(torch.cat([log_density, frame[MAGNETIC], frame[MOTION]]))
+        return solver.observe(solver.advance(state, 0 * state[MOTION], INTERVAL), size)
+
     return Flow(
         grid=periodic_cube(size),
         fields=FIELDS,
         interval=INTERVAL,
         parameters={"sonic_mach": MACH, "alfvenic_mach": MACH / MEAN_FIELD},
         trajectory=trajectory,
+        step_on_stored_grid=step_on_stored_grid,
     )

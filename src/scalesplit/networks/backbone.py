@@ -1,10 +1,13 @@
 """What all networks share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from scalesplit.grid.grid import Periodicity, Shape
 
@@ -19,6 +22,8 @@ class Ports:
     patch: Shape
     # Which axes wrap around within one input; only a whole periodic axis does.
     periodic: Periodicity = (False, False, False)
+    # Of the state's fields: 0 for a scalar, 1 for a vector.
+    ranks: tuple[int, ...] = ()
 
 
 class Backbone(nn.Module):
@@ -29,6 +34,8 @@ class Backbone(nn.Module):
     # Cells on each side of the input that the output lacks. A network with a halo is local: it
     # gives the same values on tiles of any size.
     halo: int = 0
+    # Whether it needs a vector's components scaled alike, and not shifted.
+    equivariant: bool = False
 
     def forward(
         self,
@@ -40,6 +47,11 @@ class Backbone(nn.Module):
     def bytes_per_cell(self) -> int:
         """Working memory of a forward pass without gradients."""
         raise NotImplementedError
+
+
+def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    """The function's result; its activations are computed again in the backward pass."""
+    return checkpoint(function, *arguments, use_reentrant=False, preserve_rng_state=False)
 
 
 def pointwise(
@@ -65,8 +77,3 @@ def pointwise(
 class Pointwise(nn.Linear):
     def forward(self, values: Tensor) -> Tensor:
         return pointwise(values, self.weight, self.bias)
-
-    def zeroed(self) -> "Pointwise":
-        for parameter in self.parameters():
-            nn.init.zeros_(parameter)
-        return self

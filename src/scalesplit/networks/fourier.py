@@ -7,12 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import gelu
-from torch.utils.checkpoint import checkpoint
 
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
 from scalesplit.hardware import fusable
-from scalesplit.networks.backbone import Backbone, Pointwise, Ports, pointwise
+from scalesplit.networks.backbone import Backbone, Pointwise, Ports, pointwise, recomputed
 from scalesplit.networks.spectral import SpectralWeights, Transform, complex_product
 from scalesplit.settings import Settings
 
@@ -23,6 +22,8 @@ class FourierSettings(Settings):
     depth: int = Field(ge=1, le=64)
     # Four corner blocks of modes³ complex matrices; an axis of n points has at most n // 2.
     modes: int = Field(ge=1)
+    # Whether the condition's weights start at zero.
+    zero_condition: bool = True
 
     def build(self, ports: Ports) -> "FourierNetwork":
         return FourierNetwork(self, ports)
@@ -54,7 +55,7 @@ class Block(nn.Module):
         self.spectral = SpectralWeights(modes, width)
         self.first, self.second = Pointwise(width, width), Pointwise(width, width)
         self.skip = Pointwise(width, width)
-        self.inject = Pointwise(condition_channels, width).zeroed() if condition_channels else None
+        self.inject = Pointwise(condition_channels, width) if condition_channels else None
 
 
 @fusable
@@ -66,9 +67,7 @@ def analyse(hidden: Tensor, transform: Transform, dtype: torch.dtype) -> Tensor:
 def synthesize(products: Tensor, *others: Any) -> Tensor:
     if products.is_cuda and products.requires_grad:
         # A GPU has time to compute this again, and is short of memory to keep it.
-        return checkpoint(
-            _synthesize, products, *others, use_reentrant=False, preserve_rng_state=False
-        )
+        return recomputed(_synthesize, products, *others)
     return _synthesize(products, *others)
 
 
@@ -103,8 +102,11 @@ class FourierNetwork(Backbone):
         )
         self.widen, self.project = Pointwise(width, 2 * width), Pointwise(2 * width, channels)
         if ports.conditioned:
-            self.lift_condition = Pointwise(channels, width, bias=False).zeroed()
-            self.inject = Pointwise(channels, width).zeroed()
+            self.lift_condition = Pointwise(channels, width, bias=False)
+            self.inject = Pointwise(channels, width)
+        for name, parameter in self.named_parameters():
+            if settings.zero_condition and ("inject" in name or "condition" in name):
+                nn.init.zeros_(parameter)
 
     def forward(self, inputs: Tensor, condition: Tensor | None = None) -> Tensor:
         hidden, condition = self._enter(inputs, condition)

@@ -90,7 +90,7 @@ class Block(nn.Module):
         return _added(hidden, self.mix(self.gate(bounded) * self.value(bounded)))
 
 
-# These are compiled one by one: given the whole network, the compiler's CPU code is slower than none.
+# Compiled alone: given the whole network, the compiler's CPU code is slower than none.
 @fusable
 def _bounded(hidden: Hidden) -> Hidden:
     # With this epsilon, quiet cells keep their size and only loud ones are scaled down.

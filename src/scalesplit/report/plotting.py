@@ -83,13 +83,13 @@ def plot(axes: Axes, curve: Curve, title: str = "", *, log: str = "", legend: bo
         handles += axes.plot(x, y, color=colour, linestyle=dashes, marker=marker, markersize=4)
     if "x" in log and known:
         axes.set_xscale("log")
-        _label_logarithmic(axes.xaxis)
+        label_logarithmic(axes.xaxis)
     elif np.issubdtype(x.dtype, np.integer):
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     if "y" in log and positive:
         axes.set_yscale("log")
     if axes.get_yscale() == "log":
-        _label_logarithmic(axes.yaxis)
+        label_logarithmic(axes.yaxis)
     else:
         axes.ticklabel_format(axis="y", scilimits=(-2, 4), useOffset=False)
     label(axes, curve.x_label, curve.y_label, title)
@@ -106,7 +106,7 @@ def label(axes: Axes, across: str, up: str, title: str) -> None:
     axes.tick_params(labelsize="small")
 
 
-def _label_logarithmic(axis: Axis) -> None:
+def label_logarithmic(axis: Axis) -> None:
     """Plain numbers and no minor ticks: formulas and ticks are what takes matplotlib longest."""
     axis.set_major_locator(_LogTicks())
     axis.set_major_formatter(lambda value, _: _short(value))

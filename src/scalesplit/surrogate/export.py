@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from scalesplit.baselines.base import Baseline
 from scalesplit.errors import ScaleSplitError
 from scalesplit.files import refuse_existing, staged
 from scalesplit.grid.regions import whole
@@ -85,6 +86,8 @@ def export(model: Surrogate, out: str | Path, *, overwrite: bool = False) -> flo
 
 
 def _require_exportable(model: Surrogate) -> None:
+    if any(isinstance(part.network, Baseline) for part in model.operators):
+        raise ScaleSplitError("Export takes the default and the paper's recipes, not a baseline.")
     patches = sum(
         math.prod(map(len, hann_layout(grid, part.patch, part.settings.overlap, whole(grid.shape))))
         for part in model.operators
@@ -128,7 +131,8 @@ def _difference(actual: np.ndarray, expected: np.ndarray, state: np.ndarray) -> 
 def _describe(program: torch.onnx.ONNXProgram, model: Surrogate) -> None:
     """Say what the arrays hold, and drop the stack traces, which name the user's folders."""
     graph = program.model.graph
-    for node in (graph, *graph.all_nodes()):
+    graph.metadata_props.clear()
+    for node in graph.all_nodes():
         node.metadata_props.clear()
     program.model.metadata_props.update(
         channels=",".join(model.channels),

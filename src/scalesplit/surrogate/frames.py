@@ -95,6 +95,19 @@ class StoredFrames(Frames):
         return torch.from_numpy(np.require(self.load(row, region), np.float32, ["C", "W"]))
 
 
+class ComputedFrames(Frames):
+    """Each row is computed whole whenever it is read."""
+
+    def __init__(
+        self, compute: Callable[[int], Values], grid: Grid, count: int, channels: int
+    ) -> None:
+        super().__init__(grid, count, channels)
+        self.compute = compute
+
+    def read(self, row: int, region: Region) -> Values:
+        return self.compute(row)[:, *region]
+
+
 class ScratchFrames(Frames):
     """In a temporary file, for what does not fit the memory."""
 

@@ -1,5 +1,7 @@
 """Per-channel statistics of the training frames, kept with the network that they serve."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -116,6 +118,18 @@ class Normalization(nn.Module):
         self.peak.copy_(peak.view_as(self.peak))
         if steps.static is not None:
             self._fit_static(steps.static, np.unique(steps.scenes[picks]))
+
+    def tie_components(self, ranks: Sequence[int]) -> None:
+        """Give each vector one scale and no shift, so that normalizing and rotating commute."""
+        self.peak += self.state.mean.abs()
+        sizes = [3**rank for rank in ranks]
+        for scaling in (self.state, self.change):
+            for mean, scale in zip(
+                scaling.mean.split(sizes), scaling.scale.split(sizes), strict=True
+            ):
+                if len(mean) > 1:
+                    scale.fill_(torch.hypot(mean, scale).double().square().mean().sqrt())
+                    mean.zero_()
 
     def _fit_static(self, static: Frames, scenes: np.ndarray) -> None:
         moments = _Moments()

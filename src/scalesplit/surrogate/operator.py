@@ -4,7 +4,7 @@ Both the Parent and the Child are operators; they differ in grid and settings.
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from scalesplit.memory import keep_freed_memory
 from scalesplit.networks.backbone import Ports
 from scalesplit.surrogate.frames import Batch, Frames, Values, upload
 from scalesplit.surrogate.normalization import Normalization
-from scalesplit.surrogate.specification import OperatorSettings, Problem
+from scalesplit.surrogate.specification import Condition, OperatorSettings, Problem
 from scalesplit.surrogate.steps import Steps
 from scalesplit.surrogate.workspace import Workspace
 
@@ -46,7 +46,7 @@ class Operator(nn.Module):
         self,
         problem: Problem,
         settings: OperatorSettings,
-        condition: Literal["forecast", "change"] | None = None,
+        condition: Condition | None = None,
     ) -> None:
         super().__init__()
         self.problem, self.settings, self.condition = problem, settings, condition
@@ -65,8 +65,9 @@ class Operator(nn.Module):
         profiles = self._profiles(Patches(np.zeros((1, 3), int), self.patch), np.ones(1))
         context = static + sum(profile.shape[1] for profile in profiles)
         x, y, z = (self.grid.periodic[a] and self.patch[a] == self.grid.shape[a] for a in range(3))
+        self.wraps = x, y, z
         self.network = settings.network.build(
-            Ports(channels, context, condition is not None, self.patch, (x, y, z))
+            Ports(channels, context, condition is not None, self.patch, self.wraps, self.ranks)
         )
         self.patience = Patience(PATIENCE)
         keep_freed_memory()
@@ -74,6 +75,16 @@ class Operator(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.normalization.peak.device
+
+    @property
+    def takes_whole_grid(self) -> bool:
+        return self.patch == self.grid.shape and not self.network.halo
+
+    def fit(self, steps: Steps, picks: np.ndarray) -> None:
+        """Measure the statistics of the picked steps."""
+        self.normalization.fit(steps, picks, self.problem.interval, self.has_solids)
+        if self.network.equivariant:
+            self.normalization.tie_components(self.ranks)
 
     def inputs(
         self, steps: Steps, picks: np.ndarray, patches: Patches, symmetry: Symmetry = IDENTITY
@@ -84,8 +95,8 @@ class Operator(nn.Module):
         return Inputs(
             self.cut(steps.state, steps.starts[picks], patches, symmetry),
             upload(ratio.reshape(-1, 1, 1, 1, 1), self.device),
-            steps.static and self.cut(steps.static, steps.scenes[picks], patches),
-            steps.condition and self.cut(steps.condition, picks, patches, symmetry),
+            self.cut(steps.static, steps.scenes[picks], patches) if steps.static else None,
+            self.cut(steps.condition, picks, patches, symmetry) if steps.condition else None,
             tuple(
                 upload(profile.astype(np.float32), self.device)
                 for profile in self._profiles(patches, ratio)
@@ -104,10 +115,12 @@ class Operator(nn.Module):
         return self.network(*self._normalize(inputs))
 
     def core(self, inputs: Inputs) -> Inputs:
-        """The state and static inputs without their halo."""
+        """The fields without their halo."""
         inner = (..., *[slice(self.network.halo, -self.network.halo or None)] * 3)
-        static = None if inputs.static is None else inputs.static[inner]
-        return Inputs(inputs.state[inner], inputs.ratio, static)
+        static, condition = (
+            None if field is None else field[inner] for field in (inputs.static, inputs.condition)
+        )
+        return Inputs(inputs.state[inner], inputs.ratio, static, condition)
 
     def fluid(self, inputs: Inputs) -> Tensor | None:
         """Which cells are not solid; None where there are no solids."""
@@ -117,12 +130,18 @@ class Operator(nn.Module):
         """The output that would be exactly right."""
         if self.predicts_change:
             return self.normalization.change((following - core.state) / core.ratio)
+        if self.settings.predicts == "residual":
+            assert core.condition is not None
+            return self.normalization.state.scaled(following - core.condition)
         return self.normalization.state(following)
 
     def decode(self, output: Batch, core: Inputs) -> Batch:
         """The next state in physical units. Solid cells keep their values."""
         if self.predicts_change:
             following = core.state + core.ratio * self.normalization.change.inverse(output)
+        elif self.settings.predicts == "residual":
+            assert core.condition is not None
+            following = core.condition + output * self.normalization.state.scale
         else:
             following = self.normalization.state.inverse(output)
         fluid = self.fluid(core)
@@ -153,8 +172,12 @@ class Operator(nn.Module):
         core = Inputs(
             steps.state.read(steps.starts[index], region).to(self.device)[None],
             upload(self._ratio(steps, np.array([index])), self.device),
-            steps.static and steps.static.read(steps.scenes[index], region).to(self.device)[None],
         )
+        if steps.static is not None:
+            static = steps.static.read(steps.scenes[index], region)
+            core = core._replace(static=static.to(self.device)[None])
+        if self.settings.predicts == "residual" and steps.condition is not None:
+            core = core._replace(condition=steps.condition.read(index, region)[None])
         return self.decode(output[None], core)[0]
 
     @fusable

@@ -6,6 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field as Bounds
 
+from scalesplit.baselines.eddyformer import EddyFormerSettings
+from scalesplit.baselines.fno import FnoSettings, MultigridSettings
+from scalesplit.baselines.p3d import P3dSettings
+from scalesplit.baselines.revit import RevitSettings
+from scalesplit.baselines.unet import UNetSettings
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import SOLID, Field, channel_names
 from scalesplit.errors import ScaleSplitError
@@ -20,13 +25,29 @@ INTERVAL_TOLERANCE = 0.02
 # How far past the shortest and longest training interval an uneven model may be used.
 INTERVAL_MARGIN = 1.25
 
+Network = (
+    FourierSettings
+    | LocalSettings
+    | HybridSettings
+    | UNetSettings
+    | FnoSettings
+    | MultigridSettings
+    | EddyFormerSettings
+    | P3dSettings
+    | RevitSettings
+)
+# What the Child is told: the Parent's forecast, the change that it forecasts, or, with no Parent,
+# the coarse input.
+Condition = Literal["forecast", "change", "input"]
+
 
 class OperatorSettings(Settings):
-    network: FourierSettings | LocalSettings | HybridSettings = Bounds(discriminator="kind")
+    network: Network = Bounds(discriminator="kind")
     # The side of a training patch; None is the whole grid.
     patch: int | None = Bounds(default=None, ge=2)
     overlap: float = Bounds(default=0.33, ge=0, le=0.9)
-    predicts: Literal["state", "change"] = "change"
+    # The residual is the next state less the Parent's forecast.
+    predicts: Literal["state", "change", "residual"] = "change"
 
 
 class Problem(Settings):
@@ -99,8 +120,7 @@ class Architecture(Settings):
     coarse: int | Shape = 24
     parent: OperatorSettings | None
     child: OperatorSettings | None
-    # What the Child is told: the Parent's forecast, or the change that it forecasts.
-    condition: Literal["forecast", "change"] = "forecast"
+    condition: Condition = "forecast"
     # Whether to keep the domain's means and energy where the training data keep them.
     bulk: bool = False
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from scalesplit.surrogate.forecaster import Forecaster
 from scalesplit.surrogate.frames import Frames
-from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.steps import Steps
 from scalesplit.surrogate.workspace import Workspace
 
 
 @torch.no_grad()
 def stream_rollout(
-    model: Surrogate,
+    model: Forecaster,
     start: Frames,
     static: Frames | None,
     intervals: Sequence[float],

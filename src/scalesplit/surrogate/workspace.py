@@ -4,6 +4,7 @@ import math
 import tempfile
 import weakref
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import h5py
@@ -50,7 +51,10 @@ class Workspace:
         # Without room for a chunk in the cache, HDF5 reads and writes a box line by line.
         file = h5py.File(handle, "w", rdcc_nbytes=4 * MIB)
         frames = ScratchFrames(file, grid, count, channels)
-        weakref.finalize(frames, lambda: (file.close(), handle.close()))
+        closing = ExitStack()
+        closing.callback(handle.close)
+        closing.callback(file.close)
+        weakref.finalize(frames, closing.close)
         return frames
 
     def hold(self, frames: Frames) -> Frames:

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from scalesplit import ranks
 from scalesplit.errors import ScaleSplitError
 from scalesplit.hardware import can_compile
 from scalesplit.progress import note, progress_bar
 from scalesplit.surrogate.model import Surrogate
+from scalesplit.surrogate.operator import Operator
 from scalesplit.training.interruption import Interruption
 from scalesplit.training.optimizer import Optimizer
 from scalesplit.training.recipe import Stage, StageName
@@ -44,7 +45,6 @@ def learning_rate(stage: Stage, fraction: float) -> float:
 def validate(sampler: Sampler, batches: int, normalized: bool) -> tuple[float, float]:
     """The mean squared error of the operator and of persistence, always on the same patches."""
     operator = sampler.operator
-    operator.eval()
     errors = torch.zeros(2, dtype=torch.float64, device=operator.device)
     for number in range(batches):
         inputs, following = sampler.draw(number)
@@ -55,7 +55,6 @@ def validate(sampler: Sampler, batches: int, normalized: bool) -> tuple[float, f
         error = operator.normalization.state.scaled(error) if normalized else error
         errors += error.double().square().flatten(1).mean(1) * (sampler.weight / batches)
     ranks.add_up(errors)
-    operator.train()
     return errors[0].item(), errors[1].item()
 
 
@@ -73,12 +72,18 @@ class StageRun:
     progress: Progress
     clock: Clock
     log: Callable[[Record], None]
+    # A Parent that learns through the operator's loss.
+    partner: Operator | None = None
 
     def __post_init__(self) -> None:
         self.operator = self.training.operator
         self.update_count = self.stage.update_count(len(self.training.picks))
-        self.optimizer = Optimizer(self.operator.network, self.stage)
-        self.weights = self.operator.network.state_dict()
+        self.title = TITLES[self.name] if self.model.coarse_shape else "Network"
+        self.network: nn.Module = self.operator.network
+        if self.partner is not None:
+            self.network = nn.ModuleList([self.network, self.partner.network])
+        self.optimizer = Optimizer(self.network, self.stage, early=self.partner is None)
+        self.weights = self.network.state_dict()
         self.best = {name: value.to("cpu", copy=True) for name, value in self.weights.items()}
         self.losses = torch.zeros((), device=self.operator.device)
         self.loss_count = 0
@@ -91,7 +96,7 @@ class StageRun:
         progress = self.progress
         compiled = progress.compiled and can_compile(self.operator.device.type)
         update = Update(self.operator, self.optimizer, compiled, self.training.weight)
-        self.operator.train()
+        self.network.train()
         if not progress.step:
             started = self.clock()
             self._validate()
@@ -101,7 +106,8 @@ class StageRun:
         with (
             Interruption() as interruption,
             self.optimizer,
-            progress_bar(TITLES[self.name]) as show,
+            progress_bar(self.title) as show,
+            torch.enable_grad(),
         ):
             while (fraction := self._fraction()) < 1:
                 if self._validation_due(fraction):
@@ -122,11 +128,11 @@ class StageRun:
                     note(f"Saved. Repeat the command to resume {self.folder.path}.")
                     interruption.stop()
         self._validate()
-        self.operator.network.load_state_dict(self.best)
-        self.operator.eval()
+        self.network.load_state_dict(self.best)
+        self.network.eval()
         best = min(self._records(), key=lambda record: record.validation)
         note(
-            f"{TITLES[self.name]}: {progress.step:,} updates; validation error "
+            f"{self.title}: {progress.step:,} updates; validation error "
             f"{best.validation / (best.persistence or math.inf):.3g} of persistence's."
         )
 
@@ -155,7 +161,9 @@ class StageRun:
         batches = VALIDATION_BATCHES
         if self.operator.patch == self.operator.grid.shape:
             batches = min(batches, math.ceil(len(self.validation.picks) / self.validation.batch))
+        self.network.eval()
         error, persistence = validate(self.validation, batches, self.normalized_selection)
+        self.network.train()
         self._require_finite(torch.tensor(error, dtype=torch.float64))
         if all(error < record.validation for record in self._records()):
             for name, value in self.weights.items():
@@ -177,7 +185,7 @@ class StageRun:
     def _require_finite(self, value: Tensor) -> None:
         if not value.isfinite().all():
             raise ScaleSplitError(
-                f"{TITLES[self.name]}: the loss became NaN or infinite by update "
+                f"{self.title}: the loss became NaN or infinite by update "
                 f"{self.progress.step}. The last checkpoint is intact; start a run with a lower "
                 f"--set {self.name}.learning_rate than {self.stage.learning_rate:g}."
             )

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from scalesplit.baselines.base import derivative
+from scalesplit.grid.grid import Periodicity
 from scalesplit.hardware import fusable
 from scalesplit.surrogate.frames import Batch
 from scalesplit.surrogate.operator import Inputs, Operator
@@ -23,10 +25,27 @@ def loss(kind: str, operator: Operator, output: Batch, inputs: Inputs, following
     normalization = operator.normalization
     scaling = normalization.change if operator.predicts_change else normalization.state
     varies = scaling.scale.flatten() > 0
-    if kind == "nrmse":
+    if kind in ("nrmse", "h1"):
         floor = QUIET * target[0, 0].numel() ** 0.5
+        if kind == "h1":
+            error, target = (_with_gradient(part, operator.wraps) for part in (error, target))
         size = torch.linalg.vector_norm(target, dim=SPACE).clamp(min=floor)
         per_channel = (torch.linalg.vector_norm(error, dim=SPACE) / size).mean(0)
-    else:
+    elif kind == "rmse":
         per_channel = (error.square().mean(SPACE) + 1e-12).sqrt().mean(0)
+    else:
+        per_channel = error.square().mean((0, *SPACE))
+    if kind == "physical":
+        # Relative to the widest channel, so that tiny units stay clear of Adam's epsilon.
+        scale = scaling.scale.flatten()
+        per_channel = per_channel * (scale / scale.max().clamp(min=1e-30)).square()
     return (per_channel * varies).sum() / varies.sum().clamp(min=1)
+
+
+def _with_gradient(values: Batch, periodic: Periodicity) -> Batch:
+    """Values and derivatives end to end along x, for a box of unit length."""
+    derivatives = [
+        values.shape[axis] * derivative(values, axis, wraps)
+        for axis, wraps in zip(SPACE, periodic, strict=True)
+    ]
+    return torch.cat([values, *derivatives], 2)

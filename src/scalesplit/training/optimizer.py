@@ -10,11 +10,10 @@ import itertools
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from scalesplit import ranks
-from scalesplit.networks.backbone import Backbone
 from scalesplit.networks.spectral import SpectralWeights
 from scalesplit.training.recipe import Stage
 from scalesplit.training.soap import Soap
@@ -25,10 +24,13 @@ UPDATES_BETWEEN_REFRESHES = {"cpu": 128, "cuda": 512}
 
 
 class Optimizer:
-    """Use as a context: inside it, spectral weights are updated during the backward pass."""
+    """Use as a context: inside it, spectral weights are updated during the backward pass.
 
-    def __init__(self, network: Backbone, stage: Stage) -> None:
-        self.network, self.stage = network, stage
+    That is wrong for a network that runs twice in an update, which needs `early` off.
+    """
+
+    def __init__(self, network: nn.Module, stage: Stage, early: bool = True) -> None:
+        self.network, self.stage, self.early = network, stage, early
         self.weights = dict(network.named_parameters())
         device = next(network.parameters()).device
         self.rate = torch.zeros((), device=device)
@@ -44,15 +46,15 @@ class Optimizer:
         )
         groups = [tuple(names) for _, names in itertools.groupby(matrices, self._shape)]
         self.soaps = {names: Soap((len(names), *self._shape(names[0])), device) for names in groups}
-        self.adam_names = [name for name in self.weights if name not in [*matrices, *self.spectral]]
-        for name in (*self.adam_names, *self.spectral):
+        self.adam_names = [name for name in self.weights if name not in matrices]
+        for name in self.adam_names:
             for moment in ("mean", "square"):
                 self.state[f"{moment}.{name}"] = torch.zeros_like(self.weights[name])
         for names, soap in self.soaps.items():
             self.state |= {f"{key}.{names[0]}": value for key, value in soap.state.items()}
 
     def __enter__(self) -> "Optimizer":
-        for name, module in self.spectral.items():
+        for name, module in self.spectral.items() if self.early else ():
             module.learn = functools.partial(self._learn_piece, name)
         return self
 

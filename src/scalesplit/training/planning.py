@@ -9,7 +9,7 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.memory import GIB
 from scalesplit.surrogate.model import Surrogate
 from scalesplit.surrogate.operator import Operator
-from scalesplit.training import default, published
+from scalesplit.training import baselines, default, published
 from scalesplit.training.recipe import Recipe, StageName, flattened, read_recipe_file
 from scalesplit.training.situation import Situation, speed
 
@@ -21,6 +21,7 @@ RECIPES: dict[str, Callable[[Situation], Recipe]] = {
     "paper-mhd64": lambda _: published.MHD64,
     "paper-jhtdb256": lambda _: published.JHTDB256,
     "paper-urban": published.urban,
+    **baselines.RECIPES,
 }
 
 
@@ -31,9 +32,10 @@ def resolve(recipe: str | Path, settings: Mapping[str, Any]) -> tuple[str, dict[
         changes = read_recipe_file(Path(recipe)) | changes
         recipe = changes.pop("base", "default")
     if str(recipe) not in RECIPES:
-        raise ScaleSplitError(
-            f"There is no recipe '{recipe}'; choose {', '.join(RECIPES)} or a .toml file."
+        names = ", ".join(
+            n for n in RECIPES if n not in baselines.RECIPES or n in baselines.BASELINES
         )
+        raise ScaleSplitError(f"There is no recipe '{recipe}'; choose {names} or a .toml file.")
     return str(recipe), changes
 
 
@@ -49,12 +51,11 @@ def describe(model: Surrogate, recipe: Recipe, minutes: float | None, pairs: int
     for title, operator in (("Parent", model.parent), ("Child", model.child)):
         if operator is not None:
             lines.append(f"{title}: {_describe_operator(operator)}")
-    total = sum(stage.share for stage in recipe.stages.values())
     for name, stage in recipe.stages.items():
         operator = trained_in(name, model)
         work = operator.settings.network.update_work(operator.patch, stage.batch)
         pace = 60 * speed(model.device) / work
-        allowed = minutes * stage.share / total if minutes else math.inf
+        allowed = minutes * stage.share / recipe.total_share if minutes else math.inf
         count = stage.update_count(pairs) or math.inf
         length = f"{_rounded(allowed)} minutes, roughly {_rounded(allowed * pace)} updates"
         if count < allowed * pace:

@@ -13,6 +13,8 @@ from scalesplit.settings import Settings, first_problem
 from scalesplit.surrogate.specification import Architecture, Protocol
 
 StageName = Literal["parent_training", "pretraining", "fine_tuning"]
+# The last three are the baselines': the MSE of normalized and of physical fields, and H¹.
+Loss = Literal["nrmse", "rmse", "mse", "physical", "h1"]
 
 
 class Stage(Settings):
@@ -27,7 +29,7 @@ class Stage(Settings):
     weight_decay: float = Field(default=1e-4, ge=0)
     optimizer: Literal["adamw", "soap"] = "adamw"
     schedule: Literal["cosine", "linear"] = "cosine"
-    loss: Literal["nrmse", "rmse"] = "nrmse"
+    loss: Loss = "nrmse"
     # Half of the input patches get white noise, of up to this many times a step's usual change.
     noise: float = Field(default=0, ge=0, le=10)
     # Augment with the symmetries that the grid allows, or only those that the data show too.
@@ -44,6 +46,8 @@ class Recipe(Architecture):
     # The Child without its condition, then with it.
     pretraining: Stage | None
     fine_tuning: Stage | None
+    # In fine-tuning the Parent is frozen, learns too, or is replaced by the coarse target.
+    coupling: Literal["frozen", "joint", "target"] = "frozen"
     # Checkpoints are chosen by validation MSE in these units.
     selection: Literal["physical", "normalized"] = "physical"
     data_fraction: float = Field(default=1.0, gt=0, le=1)
@@ -59,11 +63,15 @@ class Recipe(Architecture):
     @property
     def stages(self) -> dict[StageName, Stage]:
         stages: dict[StageName, Stage | None] = {
-            "parent_training": self.parent and self.parent_training,
-            "pretraining": self.child and self.pretraining,
-            "fine_tuning": self.child and self.fine_tuning,
+            "parent_training": self.parent_training if self.parent else None,
+            "pretraining": self.pretraining if self.child else None,
+            "fine_tuning": self.fine_tuning if self.child else None,
         }
         return {name: stage for name, stage in stages.items() if stage is not None}
+
+    @property
+    def total_share(self) -> float:
+        return sum(stage.share for stage in self.stages.values())
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A copy with dotted keys, such as `child.network.width`, replaced."""
@@ -81,11 +89,25 @@ class Recipe(Architecture):
             recipe = Recipe.model_validate(tree)
         except ValidationError as error:
             raise ScaleSplitError(f"Bad recipe setting {first_problem(error)}.") from None
-        if recipe.parent and not recipe.parent_training:
-            raise ScaleSplitError("The recipe has a Parent but no parent_training.")
-        if recipe.child and not (recipe.pretraining or recipe.fine_tuning):
-            raise ScaleSplitError("The recipe has a Child but neither pretraining nor fine_tuning.")
+        if conflict := recipe._conflict():
+            raise ScaleSplitError(f"The recipe has {conflict}.")
         return recipe
+
+    def _conflict(self) -> str | None:
+        if self.parent and not self.parent_training:
+            return "a Parent but no parent_training"
+        if self.child and not (self.pretraining or self.fine_tuning):
+            return "a Child but neither pretraining nor fine_tuning"
+        if self.parent and self.condition == "input":
+            return "a Parent, which condition=input does not use; set parent=none"
+        if not self.parent and self.coupling != "frozen":
+            return f"coupling={self.coupling} but no Parent"
+        if self.parent and self.parent.predicts == "residual":
+            return "a Parent that predicts a residual, which only a Child can"
+        forecast = self.parent and self.condition == "forecast" and not self.pretraining
+        if self.child and self.child.predicts == "residual" and not forecast:
+            return "a residual Child, which needs a Parent, condition=forecast and pretraining=none"
+        return None
 
 
 def read_recipe_file(path: Path) -> dict[str, Any]:

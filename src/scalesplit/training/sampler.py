@@ -41,7 +41,7 @@ class Sampler:
         picks = self._picks(number)
         margin = max(operator.patch) // 2 if operator.network.halo else 0
         patches = Patches.random(operator.grid, operator.patch, self.batch, generator, margin)
-        symmetry = self.symmetries[generator.integers(len(self.symmetries))]
+        symmetry = self.symmetries[int(generator.integers(len(self.symmetries)))]
         # A rank without a share still takes part in every exchange, with a patch of weight zero.
         own = ranks.share() if self.weight else slice(1)
         picks, patches = picks[own], Patches(patches.corners[own], patches.shape)

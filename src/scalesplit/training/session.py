@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from scalesplit.surrogate.operator import Operator
 from scalesplit.surrogate.steps import Steps, stored_static
 from scalesplit.surrogate.workspace import SUM_BLOCK, Workspace
 from scalesplit.training import planning, survey
-from scalesplit.training.loop import StageRun
+from scalesplit.training.loop import TITLES, StageRun
 from scalesplit.training.recipe import Stage, StageName
 from scalesplit.training.run_folder import (
     CHECKPOINT_FILE,
@@ -35,6 +36,7 @@ from scalesplit.training.run_folder import (
     RunFolder,
 )
 from scalesplit.training.sampler import Sampler
+from scalesplit.training.shelf import ShelvedStage
 
 # Compiling takes up to half a minute and saves about half of an update.
 COMPILE_SECONDS = 75.0
@@ -55,6 +57,7 @@ class Session:
     folder: RunFolder
     workspace: Workspace
     clock: Clock
+    shelf: Path | None = None
     log: Callable[[Record], None] = lambda _: None
 
     def complete(self) -> None:
@@ -72,13 +75,11 @@ class Session:
             progress = Progress()
             for operator in self.model.operators:
                 steps = self.coarse if operator is self.model.parent else self.fine
-                operator.normalization.fit(
-                    steps, self.training, self.model.interval, operator.has_solids
-                )
+                operator.fit(steps, self.training)
             if self.model.bulk is not None:
                 self.model.bulk.fit(self.fine, self.training)
         while progress.stage < len(stages):
-            self._train_stage(stages[progress.stage :], progress)
+            self._train_or_reuse(stages[progress.stage :], progress)
             progress = Progress(
                 seconds=self.clock(), stage=progress.stage + 1, records=progress.records
             )
@@ -94,16 +95,36 @@ class Session:
 
     @functools.cached_property
     def coarse(self) -> Steps:
-        assert self.model.parent is not None
-        return self.fine.coarsened(self.model.parent.grid.shape, self.workspace)
+        assert self.model.coarse_shape is not None
+        return self.fine.coarsened(self.model.coarse_shape, self.workspace)
+
+    def _train_or_reuse(self, remaining: list[tuple[StageName, Stage]], progress: Progress) -> None:
+        name = remaining[0][0]
+        if self.shelf is None or name == "fine_tuning":
+            return self._train_stage(remaining, progress)
+        shelved = ShelvedStage(self.shelf, self.run, name, planning.trained_in(name, self.model))
+        if not progress.step and (history := shelved.take()):
+            note(f"{TITLES[name]}: taken from an earlier run.")
+            progress.records += history.records
+            # Its time counts, so that the later stages get no more than in that run.
+            return self.clock.add(history.seconds)
+        self._train_stage(remaining, progress)
+        records = tuple(record for record in progress.records if record.stage == name)
+        return shelved.put(History(records=records, seconds=self.clock() - records[0].seconds))
 
     def _train_stage(self, remaining: list[tuple[StageName, Stage]], progress: Progress) -> None:
         (name, stage), recipe = remaining[0], self.run.recipe
         operator = planning.trained_in(name, self.model)
         steps = self.coarse if name == "parent_training" else self.fine
-        if name == "fine_tuning" and self.model.parent is not None:
+        joint, target = (
+            name == "fine_tuning" and recipe.coupling == "joint",
+            recipe.coupling == "target",
+        )
+        if name == "fine_tuning" and self.model.coarse_shape is not None:
             with torch.no_grad():
-                steps = self.model.conditioned(steps, self.coarse, self.workspace)
+                steps = self.model.conditioned(
+                    steps, self.coarse, self.workspace, target=target, live=joint
+                )
         seed = (self.run.request.seed, progress.stage)
         symmetries = self._symmetries(stage, operator, steps)
         if not progress.step:
@@ -119,6 +140,7 @@ class Session:
             progress,
             self.clock,
             self.log,
+            self.model.parent if joint else None,
         ).run()
 
     def _schedule(self, remaining: list[tuple[StageName, Stage]], progress: Progress) -> None:

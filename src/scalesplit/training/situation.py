@@ -5,11 +5,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from scalesplit import ranks
+from scalesplit.data.dataset import Dataset
+from scalesplit.data.splits import Split
 from scalesplit.hardware import choose_dtype
 from scalesplit.surrogate.specification import Problem
+from scalesplit.surrogate.steps import Steps
+from scalesplit.surrogate.workspace import Workspace
+from scalesplit.training import survey
 
 # Operations a second that training sustains. They are fixed, not measured, so that a busy machine
 # cannot change the plan; the schedule follows the clock anyway.
@@ -22,13 +28,22 @@ USEFUL_CORES = 8
 @dataclass(frozen=True)
 class Situation:
     problem: Problem
-    pairs: int
     minutes: float
     device: torch.device
     # How many cells the flow's patterns move in a step; measured only if asked for.
     measure_travel: Callable[[], float]
     # The bytes that training may take.
     memory: float = math.inf
+
+    @classmethod
+    def of(cls, data: Dataset, split: Split, minutes: float, workspace: Workspace) -> "Situation":
+        return cls(
+            problem_of(data, split),
+            minutes,
+            workspace.device,
+            lambda: survey.travel(Steps.of(data, split.train), np.arange(len(split.train))),
+            ranks.least(workspace.room),
+        )
 
     @functools.cached_property
     def travel(self) -> float:
@@ -37,6 +52,10 @@ class Situation:
     def updates(self, work_each: float) -> float:
         """How many updates the whole time would allow."""
         return 60 * self.minutes * speed(self.device) / work_each
+
+
+def problem_of(data: Dataset, split: Split) -> Problem:
+    return Problem.of(data, [pair.interval for part in split for pair in part])
 
 
 def speed(device: torch.device) -> float:

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from scalesplit import ranks
@@ -20,10 +19,9 @@ from scalesplit.progress import note
 from scalesplit.surrogate import storage
 from scalesplit.surrogate.geometries import geometry_digests
 from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.specification import Problem, Provenance, Specification
-from scalesplit.surrogate.steps import Steps
+from scalesplit.surrogate.specification import Provenance, Specification
 from scalesplit.surrogate.workspace import SUM_BLOCK, Workspace
-from scalesplit.training import planning, survey
+from scalesplit.training import planning
 from scalesplit.training.run_folder import (
     TENSORBOARD_FOLDER,
     Clock,
@@ -32,7 +30,7 @@ from scalesplit.training.run_folder import (
     RunFolder,
 )
 from scalesplit.training.session import Session
-from scalesplit.training.situation import Situation
+from scalesplit.training.situation import Situation, problem_of
 from scalesplit.training.tensorboard import tensorboard_log
 from scalesplit.training.warm_start import WarmStart
 
@@ -48,13 +46,15 @@ def train(
     memory: str | int | None = None,
     device: str | torch.device = "auto",
     init: str | Path | None = None,
+    shelf: str | Path | None = None,
     tensorboard: bool = False,
     overwrite: bool = False,
 ) -> Surrogate:
     """Train a surrogate into the folder `out`, or resume the same unfinished run there.
 
     `settings` changes the recipe by dotted keys, as in `{"child.network.width": 48}`. `init` is a
-    finished run to start from.
+    finished run to start from. Runs with the same `shelf` folder share the stages that they have
+    in common.
     """
     clock = Clock()
     if minutes is not None and not 0 < minutes < math.inf:
@@ -109,15 +109,13 @@ def train(
             return storage.load(out, device=workspace.device)
         if resumed is None:
             ranks.once(lambda: folder.begin(run))
-        session = Session(data, split, run, model, folder, workspace, clock)
+        session = Session(
+            data, split, run, model, folder, workspace, clock, Path(shelf) if shelf else None
+        )
         if tensorboard and ranks.leads():
             session.log = stack.enter_context(tensorboard_log(folder.path / TENSORBOARD_FOLDER))
         session.complete()
     return storage.load(out, device=workspace.device, precision=run.recipe.precision)
-
-
-def _problem(data: Dataset, split: splits.Split) -> Problem:
-    return Problem.of(data, [pair.interval for part in split for pair in part])
 
 
 def _plan(
@@ -127,14 +125,7 @@ def _plan(
     workspace: Workspace,
     warm_start: WarmStart | None,
 ) -> Run:
-    situation = Situation(
-        _problem(data, split),
-        len(split.train),
-        request.minutes or planning.DEFAULT_MINUTES,
-        workspace.device,
-        lambda: survey.travel(Steps.of(data, split.train), np.arange(len(split.train))),
-        ranks.least(workspace.room),
-    )
+    situation = Situation.of(data, split, request.minutes or planning.DEFAULT_MINUTES, workspace)
     recipe = planning.RECIPES[request.recipe](situation)
     if warm_start is not None:
         recipe = warm_start.adapt(recipe)
@@ -145,6 +136,8 @@ def _plan(
     if warm_start is not None and recipe.fine_tuning is not None:
         # Pretraining would make a Child forget its condition.
         recipe = recipe.with_settings({"pretraining": None})
+    if recipe.coupling == "joint" and ranks.count() > 1:
+        raise ScaleSplitError("Joint training runs in one process; start it without torchrun.")
     return Run(request=request, recipe=recipe, minutes=planning.time_limit(recipe, request.minutes))
 
 
@@ -152,7 +145,7 @@ def _untrained(
     data: Dataset, split: splits.Split, run: Run, provenance: Provenance, workspace: Workspace
 ) -> Surrogate:
     specification = Specification(
-        problem=_problem(data, split),
+        problem=problem_of(data, split),
         architecture=run.recipe.architecture,
         protocol=run.recipe.rollout,
         provenance=provenance,

@@ -33,7 +33,8 @@ class Update:
         """Returns the loss, without waiting for the device."""
         self.optimizer.rate.fill_(learning_rate)
         self.calls += 1
-        if self.stream is None:
+        # A Parent in joint training runs outside the update, where a graph would miss it.
+        if self.stream is None or not self.optimizer.early:
             return self._run(example)
         with torch.cuda.device(self.operator.device):
             if self.calls <= UPDATES_BEFORE_CAPTURE:

@@ -1,0 +1,1 @@
+"""The paper's six rivals, reconstructed from their descriptions."""

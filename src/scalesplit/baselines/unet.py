@@ -1,0 +1,63 @@
+"""U-Net (Ronneberger et al., 2015), in the form that The Well benchmarks."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import max_pool3d
+
+from scalesplit.baselines.base import Baseline
+from scalesplit.grid.grid import Shape
+from scalesplit.networks.backbone import Backbone, Ports
+from scalesplit.settings import Settings
+
+
+class UNetSettings(Settings):
+    kind: Literal["unet"] = "unet"
+    width: int = Field(ge=1, le=256)
+    # How often the grid is halved.
+    depth: int = Field(default=4, ge=1, le=6)
+
+    def build(self, ports: Ports) -> Backbone:
+        return UNet(self, ports)
+
+    def update_work(self, patch: Shape, batch: int) -> float:
+        return batch * math.prod(patch) * self.width * (600 * self.width + 15_000)
+
+
+def _stage(inputs: int, outputs: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for width in (inputs, outputs):
+        convolution = nn.Conv3d(width, outputs, 3, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm3d(outputs), nn.Tanh()]
+    return nn.Sequential(*layers)
+
+
+class UNet(Baseline):
+    def __init__(self, settings: UNetSettings, ports: Ports) -> None:
+        super().__init__(ports)
+        self.width = settings.width
+        widths = [settings.width * 2**level for level in range(settings.depth + 1)]
+        self.encoders = nn.ModuleList(map(_stage, [self.inputs, *widths], widths))
+        rising = widths[-2::-1]
+        self.doublings = nn.ModuleList(nn.ConvTranspose3d(2 * w, w, 2, stride=2) for w in rising)
+        self.decoders = nn.ModuleList(_stage(2 * width, width) for width in rising)
+        self.project = nn.Conv3d(settings.width, ports.channels, 1)
+
+    def compute(self, inputs: Tensor) -> Tensor:
+        multiple = 2 ** len(self.decoders)
+        # Batch norm needs more than one cell at the bottom.
+        hidden = self.lengthened(inputs, multiple, shortest=2 * multiple)
+        hidden = hidden.contiguous(memory_format=torch.channels_last_3d)
+        skips: list[Tensor] = []
+        for encoder in self.encoders:
+            skips.append(encoder(max_pool3d(skips[-1], 2) if skips else hidden))
+        hidden = skips.pop()
+        for doubling, decoder in zip(self.doublings, self.decoders, strict=True):
+            hidden = decoder(torch.cat([doubling(hidden), skips.pop()], 1))
+        return self.project(hidden)
+
+    def bytes_per_cell(self) -> int:
+        return 5 * self.width * self.dtype.itemsize
