@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv3d, pad
 
 from scalesplit.errors import ScaleSplitError
 from scalesplit.networks.backbone import Backbone, Ports
@@ -38,6 +39,22 @@ class Baseline(Backbone):
             if (length := max(size + -size % multiple, shortest)) != size:
                 values = self.sampled(values, axis, torch.arange(length, device=values.device))
         return values
+
+
+class Convolution(nn.Conv3d):
+    """A 3³ kernel on a field with one more cell all round: zeros, or the far side's."""
+
+    def __init__(
+        self, inputs: int, outputs: int, stride: int = 1, bias: bool = True, wraps: bool = False
+    ) -> None:
+        super().__init__(inputs, outputs, 3, stride, bias=bias)
+        self.wraps = wraps
+
+    def forward(self, values: Tensor) -> Tensor:
+        # With oneDNN's own padding, the bfloat16 weight gradient of a field two cells deep is junk.
+        if self.wraps or values.shape[2] <= 2:
+            return super().forward(pad(values, [1] * 6, "circular" if self.wraps else "constant"))
+        return conv3d(values, self.weight, self.bias, self.stride, padding=1)
 
 
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

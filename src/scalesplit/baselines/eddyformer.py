@@ -37,7 +37,7 @@ class EddyFormerSettings(Settings):
 
     def update_work(self, patch: Shape, batch: int) -> float:
         nodes = batch * (self.elements * self.modes) ** 3
-        return nodes * (self.depth + 1) * self.width * (50 * self.modes * self.width + 15_000)
+        return nodes * (self.depth + 1) * self.width * (50 * self.modes * self.width + 12_000)
 
 
 class AxisMap(nn.Module):
@@ -176,4 +176,4 @@ class EddyFormer(Baseline):
         return self.to_grid(self.lift_order(self.coarse_head(coarse)) + detail).movedim(-1, 1)
 
     def bytes_per_cell(self) -> int:
-        return math.ceil(50 * self.footprint * self.dtype.itemsize)
+        return math.ceil(70 * self.footprint * self.dtype.itemsize)

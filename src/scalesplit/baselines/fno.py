@@ -37,7 +37,7 @@ class FnoSettings(Settings):
         modes = 4 * math.prod(min(self.modes, size // 2) for size in patch)
         cells = batch * math.prod(patch)
         return self.width * (
-            (self.depth + 1) * 5000 * cells + self.depth * 350 * self.width * modes
+            (self.depth + 1) * 2500 * cells + self.depth * 200 * self.width * modes
         )
 
 
@@ -61,7 +61,7 @@ class MultigridSettings(Settings):
         return x, y, z
 
     def update_work(self, patch: Shape, batch: int) -> float:
-        return self.width * (self.depth + 1) * 5000 * 8 * batch * math.prod(self.padded(patch))
+        return self.width * (self.depth + 1) * 3300 * 8 * batch * math.prod(self.padded(patch))
 
 
 class DenseWeights(nn.Module):
@@ -167,4 +167,4 @@ class MultigridTfno(Baseline):
 
     def bytes_per_cell(self) -> int:
         share = self.excess / (8 if self.settings.checkpointing else 1)
-        return math.ceil(8 * self.settings.width * self.dtype.itemsize * share)
+        return math.ceil(14 * self.settings.width * self.dtype.itemsize * share)

@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize, scaled_dot_product_attention
 
-from scalesplit.baselines.base import Baseline, perceptron
+from scalesplit.baselines.base import Baseline, Convolution, perceptron
 from scalesplit.baselines.windows import Tokens, from_windows, places, split_heads, to_windows
 from scalesplit.grid.grid import Shape
 from scalesplit.networks.backbone import Backbone, Ports
@@ -99,8 +99,7 @@ class P3d(Baseline):
     def __init__(self, settings: P3dSettings, ports: Ports) -> None:
         super().__init__(ports)
         self.width, width = settings.width, 2 * settings.width
-        mode: Literal["circular", "zeros"] = "circular" if all(ports.periodic) else "zeros"
-        convolution = functools.partial(nn.Conv3d, kernel_size=3, padding=1, padding_mode=mode)
+        convolution = functools.partial(Convolution, wraps=all(ports.periodic))
         stage = functools.partial(Stage, heads=max(width // 32, 2), depth=settings.depth)
 
         def half() -> list[nn.Module]:
@@ -113,7 +112,7 @@ class P3d(Baseline):
         self.to_half = nn.Sequential(convolution(self.width, width, stride=2), *blocks())
         self.to_tokens = nn.Sequential(convolution(width, width, stride=2), stage(width))
         self.downs = nn.ModuleList(
-            nn.Sequential(nn.Conv3d(w, 2 * w, 3, stride=2, padding=1, bias=False), stage(2 * w))
+            nn.Sequential(Convolution(w, 2 * w, stride=2, bias=False), stage(2 * w))
             for w in (width, 2 * width)
         )
         self.ups = nn.ModuleList(
@@ -145,4 +144,4 @@ class P3d(Baseline):
         return self.project(self.from_half(self.from_tokens(hidden) + half) + full)
 
     def bytes_per_cell(self) -> int:
-        return 10 * self.width * self.dtype.itemsize
+        return 16 * self.width * self.dtype.itemsize

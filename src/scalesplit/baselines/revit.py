@@ -40,7 +40,7 @@ class RevitSettings(Settings):
 
     def update_work(self, patch: Shape, batch: int) -> float:
         cells = batch * math.prod(patch)
-        return cells * (self.width + 16) * (3000 + 60_000 / self.token**3)
+        return cells * (self.width + 16) * (1500 + 24_000 / self.token**3)
 
 
 def _in_frames(vectors: Tensor, frames: Tensor) -> Float[Tensor, "... vector 3"]:

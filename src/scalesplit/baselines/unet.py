@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import max_pool3d
 
-from scalesplit.baselines.base import Baseline
+from scalesplit.baselines.base import Baseline, Convolution
 from scalesplit.grid.grid import Shape
 from scalesplit.networks.backbone import Backbone, Ports
 from scalesplit.settings import Settings
@@ -24,13 +24,13 @@ class UNetSettings(Settings):
         return UNet(self, ports)
 
     def update_work(self, patch: Shape, batch: int) -> float:
-        return batch * math.prod(patch) * self.width * (600 * self.width + 15_000)
+        return batch * math.prod(patch) * self.width * (400 * self.width + 10_000)
 
 
 def _stage(inputs: int, outputs: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for width in (inputs, outputs):
-        convolution = nn.Conv3d(width, outputs, 3, padding=1, bias=False)
+        convolution = Convolution(width, outputs, bias=False)
         layers += [convolution, nn.BatchNorm3d(outputs), nn.Tanh()]
     return nn.Sequential(*layers)
 
@@ -60,4 +60,4 @@ class UNet(Baseline):
         return self.project(hidden)
 
     def bytes_per_cell(self) -> int:
-        return 5 * self.width * self.dtype.itemsize
+        return 10 * self.width * self.dtype.itemsize

@@ -33,8 +33,10 @@ class Symmetry:
 
     def channel_matrix(self, ranks: tuple[int, ...]) -> Float[np.ndarray, "channel channel"]:
         """The signed permutation of the channels of fields with these tensor ranks."""
-        parts = [functools.reduce(np.kron, [self.matrix] * rank, np.eye(1)) for rank in ranks]
-        return torch.block_diag(*map(torch.from_numpy, parts)).numpy()
+        by_rank: list[np.ndarray] = [np.eye(1)]
+        for _ in range(max(ranks)):
+            by_rank.append(np.kron(by_rank[-1], self.matrix))
+        return torch.block_diag(*(torch.from_numpy(by_rank[rank]) for rank in ranks)).numpy()
 
     def turn(
         self, values: Float[Tensor, "batch channel x y z"], ranks: tuple[int, ...]

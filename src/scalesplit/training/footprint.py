@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -43,6 +44,8 @@ def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         work()
         return torch.cuda.max_memory_allocated(device) - before
+    # The profiler would announce its start and its end on stderr.
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True, acc_events=True) as trace:
         work()
     with tempfile.TemporaryDirectory() as folder:

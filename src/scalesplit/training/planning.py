@@ -14,6 +14,8 @@ from scalesplit.training.recipe import Recipe, StageName, flattened, read_recipe
 from scalesplit.training.situation import Situation, speed
 
 DEFAULT_MINUTES = 10.0
+# The seconds that even the smallest update takes, on a CPU or a GPU.
+UPDATE_OVERHEAD = 0.004
 
 RECIPES: dict[str, Callable[[Situation], Recipe]] = {
     "default": default.sized,
@@ -54,14 +56,14 @@ def describe(model: Surrogate, recipe: Recipe, minutes: float | None, pairs: int
     for name, stage in recipe.stages.items():
         operator = trained_in(name, model)
         work = operator.settings.network.update_work(operator.patch, stage.batch)
-        pace = 60 * speed(model.device) / work
+        pace = 60 / (work / speed(model.device) + UPDATE_OVERHEAD)
         allowed = minutes * stage.share / recipe.total_share if minutes else math.inf
         count = stage.update_count(pairs) or math.inf
         length = f"{_rounded(allowed)} minutes, roughly {_rounded(allowed * pace)} updates"
         if count < allowed * pace:
-            length = f"{count:,} updates, roughly {_rounded(count / pace)} minutes"
+            length = f"{count:,} updates, roughly {_rounded(max(count / pace, 0.1))} minutes"
         lines.append(f"  {name}: {length}; batch {stage.batch}, {stage.optimizer}")
-    memory = training_bytes(model, recipe) / GIB
+    memory = max(training_bytes(model, recipe) / GIB, 0.01)
     return [*lines, f"Memory: up to {memory:.2g} GiB, besides the program and cached frames"]
 
 

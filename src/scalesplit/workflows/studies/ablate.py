@@ -7,9 +7,7 @@ from typing import Any
 
 from scalesplit.data.dataset import Dataset
 from scalesplit.report.content import Cell, Section, Table
-from scalesplit.training import planning
 from scalesplit.training.recipe import Recipe, flattened
-from scalesplit.training.situation import Situation
 from scalesplit.workflows.studies.figures import ERROR, Points, chart
 from scalesplit.workflows.studies.rows import Result, Row, Training, run_name, share
 from scalesplit.workflows.studies.study import Outcome, Study
@@ -35,10 +33,7 @@ def ablate(data: Dataset, out: str | Path, **options: Any) -> Outcome:
     study = Study("ablate", data, out, **options)
     terms, recipe = study.terms, study.earlier.reference if study.earlier else None
     if recipe is None:
-        minutes = terms.minutes or planning.DEFAULT_MINUTES
-        situation = Situation.of(data, study.split, minutes, study.workspace)
-        name = f"paper-{terms.published}" if terms.published else "paper"
-        recipe = planning.RECIPES[name](situation).with_settings(terms.settings)
+        recipe = study.recipe(f"paper-{terms.published}" if terms.published else "paper")
     rows = [row for seed in study.seeds for row in _rows(study, recipe, seed)]
     study.require_known(list(dict.fromkeys(row.method for row in rows)))
     study.begin(recipe)

@@ -33,6 +33,9 @@ def compare(data: Dataset, out: str | Path, **options: Any) -> Outcome:
     study = Study("compare", data, out, **options)
     solver = [Row(method=SOLVER)] if own_flow(data, study.workspace.device) else []
     study.require_known([*METHODS, *(row.method for row in solver)])
+    for method in filter(study.wants, METHODS):
+        # A mistake in the settings would fail every row.
+        study.recipe(_recipe_name(method, study.terms.published))
     study.begin()
     if options.get("fractions"):
         return study.run([*solver, *_rows(study, METHODS, study.fractions)], summarize)
@@ -41,17 +44,21 @@ def compare(data: Dataset, out: str | Path, **options: Any) -> Outcome:
     return study.run(_rows(study, [*OURS, *_ranked(results, most)[:2]], between), summarize)
 
 
+def _recipe_name(method: str, published: str | None) -> str:
+    return f"{method}-{published}" if published and method != "default" else method
+
+
 def _rows(study: Study, methods: Iterable[str], fractions: list[float]) -> Iterator[Row]:
     terms = study.terms
     for seed in study.seeds:
         for fraction in reversed(fractions):
             for method in methods:
-                fixed = terms.published and method != "default"
+                recipe = _recipe_name(method, terms.published)
                 training = Training(
                     run=run_name(method, fraction, seed),
-                    recipe=f"{method}-{terms.published}" if fixed else method,
+                    recipe=recipe,
                     settings={"data_fraction": fraction, "rollout.segment": None} | terms.settings,
-                    minutes=terms.minutes or (None if fixed else PUBLISHED_MINUTES),
+                    minutes=terms.minutes or (PUBLISHED_MINUTES if recipe == "default" else None),
                 )
                 first = (seed, fraction) == (study.seeds[0], study.fractions[-1])
                 yield Row(

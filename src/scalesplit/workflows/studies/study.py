@@ -22,7 +22,9 @@ from scalesplit.report.document import png, write
 from scalesplit.report.export import as_csv
 from scalesplit.surrogate import storage
 from scalesplit.surrogate.workspace import SUM_BLOCK, Workspace
+from scalesplit.training import planning
 from scalesplit.training.recipe import Recipe, flattened
+from scalesplit.training.situation import Situation
 from scalesplit.workflows.studies import worker
 from scalesplit.workflows.studies.measuring import Job
 from scalesplit.workflows.studies.rows import Plan, Result, Row, Terms, share
@@ -80,6 +82,7 @@ class Study:
             steps=steps or (2 if published == "mhd64" else 15),
             settings=flattened(settings or {}),
         )
+        self.situation = Situation.of(data, self.split, minutes or MINUTES, self.workspace)
         self.earlier = self._earlier_plan()
 
     def require_known(self, methods: Sequence[str]) -> None:
@@ -90,6 +93,13 @@ class Study:
                     f"did you mean {close[0]}?" if close else f"choose from {', '.join(methods)}."
                 )
                 raise ScaleSplitError(f"There is no method '{pattern}' here; {advice}")
+
+    def wants(self, method: str) -> bool:
+        return any(fnmatch.fnmatch(method, pattern.lower()) for pattern in self.only or ["*"])
+
+    def recipe(self, name: str) -> Recipe:
+        """Sized for a row, with the study's settings."""
+        return planning.RECIPES[name](self.situation).with_settings(self.terms.settings)
 
     def begin(self, reference: Recipe | None = None) -> None:
         if self.earlier is None:
@@ -102,8 +112,7 @@ class Study:
         wanted = [
             row
             for row in rows
-            if (row.method, row.fraction, row.seed) not in done
-            and any(fnmatch.fnmatch(row.method, name.lower()) for name in self.only or "*")
+            if (row.method, row.fraction, row.seed) not in done and self.wants(row.method)
         ]
         for place, row in enumerate(wanted, start=1):
             title = f"{row.method} on {share(row.fraction)} of the data, seed {row.seed}"

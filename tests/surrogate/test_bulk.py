@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+import torch
+from toy_flows import dataset, drifting
+
+from scalesplit.grid.regions import blocks
+from scalesplit.surrogate.bulk import HEADROOM, WEAKEST_SCALE, Bulk
+from scalesplit.surrogate.frames import HeldFrames
+from scalesplit.surrogate.steps import Steps
+
+TIMES = np.arange(12, dtype=np.float32).reshape(-1, 1, 1, 1)
+
+
+def corrected(change):
+    """A first frame and its corrected `change`. In the data, channel 1 warms and channel 2 grows."""
+    frames = drifting() + np.float32(3)
+    frames[:, 1] += 0.001 * TIMES
+    frames[:, 2] *= 1 + 0.05 * TIMES
+    data = dataset(frames)
+    steps, bulk = Steps.of(data, data.pairs()), Bulk(4)
+    bulk.fit(steps, np.arange(len(steps)))
+    following = HeldFrames(torch.tensor(change(frames[0]))[None], data.grid)
+    bulk.correct(steps, following, blocks(data.shape, 200))
+    return frames[0], following.values[0].numpy()
+
+
+def test_only_means_that_the_data_keep_are_kept():
+    before, after = corrected(lambda state: state + 0.5)
+    assert (after - before).mean((1, 2, 3)) == pytest.approx([0, 0.5, 0.5, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("factor", "kept"), [(0.5, 0.5), (1.03, 1.03), (1.06, HEADROOM**0.5), (2, 2 * WEAKEST_SCALE)]
+)
+def test_energy_past_the_datas_is_damped_gently_unless_the_data_grow(factor, kept):
+    before, after = corrected(lambda state: factor * state)
+    growth = after.std((1, 2, 3)) / before.std((1, 2, 3))
+    assert growth == pytest.approx([kept, kept, factor, kept], rel=1e-4)
