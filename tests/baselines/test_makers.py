@@ -80,7 +80,7 @@ def test_the_h1_loss_is_neuraloperators():
 
 
 @torch.no_grad()
-def test_the_unet_is_the_wells(monkeypatch):
+def test_the_unet_is_the_wells_but_for_its_activation(monkeypatch):
     # Its package imports other models and a mixin for a model hub, which need more libraries.
     hub = SimpleNamespace(PyTorchModelHubMixin=type("Mixin", (), {}))
     monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
@@ -93,9 +93,14 @@ def test_the_unet_is_the_wells(monkeypatch):
 
     theirs = UNetClassic(4, 4, 3, (32, 32, 32), init_features=2)
     ours = UNetSettings(width=2).build(Ports(4, 0, False, (32, 32, 32)))
+    for stage in (*ours.encoders, *ours.decoders):
+        stage[2] = stage[5] = torch.nn.Tanh()
     rising = [part for pair in zip(ours.doublings, ours.decoders, strict=True) for part in pair]
     in_their_order = torch.nn.ModuleList([*ours.encoders, *rising, ours.project])
-    for values, parameter in zip(theirs.parameters(), in_their_order.parameters(), strict=True):
+    # Their last, pointwise layer is a transposed convolution.
+    theirs_in_order = [*theirs.parameters()]
+    theirs_in_order[-2] = theirs.conv.weight.transpose(0, 1)
+    for values, parameter in zip(theirs_in_order, in_their_order.parameters(), strict=True):
         parameter.copy_(values)
     values = torch.randn(1, 4, 32, 32, 32)
     torch.testing.assert_close(ours(values), theirs(values), rtol=0, atol=1e-4)

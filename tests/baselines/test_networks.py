@@ -63,7 +63,7 @@ def reach(network, values, cell):
 
 def test_a_unet_sees_as_far_as_its_levels_reach():
     network = UNetSettings(width=4, depth=1).build(Ports(1, 0, False, (32, 8, 8))).eval()
-    # Two cells for the decoder, four and the rest of a pair at half resolution, two for the encoder.
+    # Two cells each for the encoder and the decoder, and two pairs at half resolution.
     assert reach(network, torch.randn(1, 1, 32, 8, 8), (16, 4, 4)) == list(range(8, 26))
 
 

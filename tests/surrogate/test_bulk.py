@@ -12,7 +12,7 @@ TIMES = np.arange(12, dtype=np.float32).reshape(-1, 1, 1, 1)
 
 
 def corrected(change):
-    """A first frame and its corrected `change`. In the data, channel 1 warms and channel 2 grows."""
+    """A frame and its corrected `change`. In the data, channel 1 warms and channel 2 grows."""
     frames = drifting() + np.float32(3)
     frames[:, 1] += 0.001 * TIMES
     frames[:, 2] *= 1 + 0.05 * TIMES

@@ -1,4 +1,7 @@
-"""U-Net (Ronneberger et al., 2015), in the form that The Well benchmarks."""
+"""U-Net (Ronneberger et al., 2015), as The Well benchmarks it but with the original's ReLU.
+
+The Well's tanh is odd, and so takes thousands of updates to find a product such as advection.
+"""
 
 import math
 from typing import Literal
@@ -31,7 +34,7 @@ def _stage(inputs: int, outputs: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for width in (inputs, outputs):
         convolution = Convolution(width, outputs, bias=False)
-        layers += [convolution, nn.BatchNorm3d(outputs), nn.Tanh()]
+        layers += [convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
 
 
