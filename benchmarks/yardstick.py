@@ -49,6 +49,7 @@ HOUR = """
 """
 ROWS = {f"{flow}-{recipe}": Row(flow, recipe) for flow in FLOWS for recipe in ("default", "paper")}
 ROWS |= {
+    "isotropic-no-parent": Row("isotropic", "default", settings="parent=none"),
     "isotropic-paper-50": Row("isotropic", "paper", minutes=50),
     "mhd-default-eighth": Row("mhd", "default", minutes=600, settings=EIGHTH),
     "mhd-paper-hour": Row("mhd", "paper", minutes=600, settings=HOUR),
