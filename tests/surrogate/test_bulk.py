@@ -17,7 +17,7 @@ def corrected(change):
     frames[:, 1] += 0.001 * TIMES
     frames[:, 2] *= 1 + 0.05 * TIMES
     data = dataset(frames)
-    steps, bulk = Steps.of(data, data.pairs()), Bulk(4)
+    steps, bulk = Steps.of(data, data.pairs()), Bulk([0] * 4)
     bulk.fit(steps, np.arange(len(steps)))
     following = HeldFrames(torch.tensor(change(frames[0]))[None], data.grid)
     bulk.correct(steps, following, blocks(data.shape, 200))
@@ -36,3 +36,14 @@ def test_energy_past_the_datas_is_damped_gently_unless_the_data_grow(factor, kep
     before, after = corrected(lambda state: factor * state)
     growth = after.std((1, 2, 3)) / before.std((1, 2, 3))
     assert growth == pytest.approx([kept, kept, factor, kept], rel=1e-4)
+
+
+def test_a_vectors_components_share_one_ceiling():
+    frames = drifting()
+    # Two components peak in turn, and the energy stays the same.
+    frames[:, 1], frames[:, 2] = (frames[:, 1] * wave(TIMES) for wave in (np.cos, np.sin))
+    data = dataset(frames)
+    steps, bulk = Steps.of(data, data.pairs()), Bulk([0, 1])
+    bulk.fit(steps, np.arange(len(steps)))
+    energy = frames[0, 1:].var((1, 2, 3)).sum()
+    assert bulk.ceiling[1:].square().sum().item() == pytest.approx(HEADROOM * energy, rel=1e-4)

@@ -20,12 +20,14 @@ def upstream_differences(
     `state` reaches equally far past the cells on all sides, and no displacement reaches farther.
     """
     reach = (state.shape[1] - shifts.shape[1]) // 2
-    sampled = grid_sample(state.movedim(-1, 1), _places(shifts, reach), align_corners=True)
+    # On a CPU, grid_sample shares out only the batch among threads, so the heads join that.
+    copies = state[:, None].expand(-1, shifts.shape[-1] // 3, *state.shape[1:]).flatten(0, 1)
+    sampled = grid_sample(copies.movedim(-1, 1), _places(shifts, reach), align_corners=True)
     return _differences(sampled, state[:, *[slice(reach, -reach)] * 3], shifts.dtype)
 
 
 @fusable
-def _places(shifts: Tensor, reach: int) -> Float[Tensor, "batch head_and_x y z 3"]:
+def _places(shifts: Tensor, reach: int) -> Float[Tensor, "batch_and_head x y z 3"]:
     """As grid_sample takes them: the axes backwards, each from -1 to 1."""
     shape = shifts.shape[1:4]
     # With channels first, every line of arithmetic below runs over whole rows.
@@ -35,10 +37,12 @@ def _places(shifts: Tensor, reach: int) -> Float[Tensor, "batch head_and_x y z 3
     for axis, (size, shift) in enumerate(zip(shape[::-1], shifts.unbind(2), strict=True)):
         cells = torch.arange(reach, reach + size, device=shifts.device).view(-1, *[1] * axis)
         places.append((shift + cells) * (2 / (size + 2 * reach - 1)) - 1)
-    return torch.stack(places, -1).flatten(1, 2)
+    return torch.stack(places, -1).flatten(0, 1)
 
 
 @fusable
 def _differences(sampled: Tensor, here: Tensor, dtype: torch.dtype) -> Tensor:
-    differences = sampled.unflatten(2, (-1, here.shape[1])) - here.movedim(-1, 1)[:, :, None]
+    differences = (
+        sampled.unflatten(0, (len(here), -1)).transpose(1, 2) - here.movedim(-1, 1)[:, :, None]
+    )
     return differences.flatten(1, 2).to(dtype).movedim(1, -1).contiguous()

@@ -31,11 +31,13 @@ WEAKEST_SCALE = 0.98
 class Bulk(nn.Module):
     # One for channels whose mean stays as it is, else zero.
     steady: PerChannel
-    # The spread past which a channel's fluctuations stop growing; infinite if the data trend.
+    # The spread past which a field's fluctuations stop growing; infinite if the data trend.
     ceiling: PerChannel
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, ranks: Sequence[int]) -> None:
         super().__init__()
+        self.components = [3**rank for rank in ranks]
+        channels = sum(self.components)
         self.register_buffer("steady", torch.zeros(channels, 1, 1, 1))
         self.register_buffer("ceiling", torch.full((channels, 1, 1, 1), torch.inf))
 
@@ -44,7 +46,7 @@ class Bulk(nn.Module):
         rows, places = np.unique(ends, return_inverse=True)
         regions = blocks(steps.state.grid.shape, SUM_BLOCK)
         measured = [
-            torch.stack(_moments(steps.state, row, regions)).cpu()
+            torch.stack(self._moments(steps.state, row, regions)).cpu()
             for row in track(rows.tolist(), "Measuring", len(rows))
         ]
         before, after = torch.stack(measured)[places.reshape(ends.shape)]
@@ -59,7 +61,7 @@ class Bulk(nn.Module):
     def correct(self, step: Steps, following: Frames, regions: Sequence[Region]) -> None:
         """Adjust row 0 of `following`, the prediction of a single step."""
         (old_mean, old_spread), (mean, spread) = (
-            [moment.to(self.steady.device) for moment in _moments(frames, row, regions)]
+            [moment.to(self.steady.device) for moment in self._moments(frames, row, regions)]
             for frames, row in ((step.state, step.starts[0]), (following, 0))
         )
         # A state that starts above the ceiling may stay there.
@@ -72,21 +74,24 @@ class Bulk(nn.Module):
             values = following.read(0, region).to(shift.device)
             following.write(0, region, values + (shift - damping * values.clone()))
 
+    def _moments(
+        self, frames: Frames, row: int, regions: Sequence[Region]
+    ) -> tuple[PerChannel, PerChannel]:
+        """Each channel's mean and its field's spread, in float64."""
+        # Measured from a sample, a large mean costs no digits.
+        offset = frames.read(row, (slice(0, 1),) * 3).detach().double()
+        first = second = torch.zeros_like(offset)
+        for region in regions:
+            values = frames.read(row, region).double() - offset
+            first = first + values.sum((1, 2, 3), keepdim=True)
+            second = second + values.square().sum((1, 2, 3), keepdim=True)
+        cells = math.prod(frames.grid.shape)
+        variance = second / cells - (first / cells).square()
+        # Components trade energy, so their own extremes would add up to more than any frame has.
+        fields = [part.mean(0).expand_as(part) for part in variance.split(self.components)]
+        # The root of zero has no gradient.
+        return offset + first / cells, torch.cat(fields).clamp(min=1e-80).sqrt()
+
 
 def _trends(changes: Float[Tensor, "step channel 1 1 1"]) -> PerChannel:
     return changes.sum(0).abs() > TREND * changes.abs().sum(0)
-
-
-def _moments(frames: Frames, row: int, regions: Sequence[Region]) -> tuple[PerChannel, PerChannel]:
-    """Each channel's mean and spread, in float64."""
-    # Measured from a sample, a large mean costs no digits.
-    offset = frames.read(row, (slice(0, 1),) * 3).detach().double()
-    first = second = torch.zeros_like(offset)
-    for region in regions:
-        values = frames.read(row, region).double() - offset
-        first = first + values.sum((1, 2, 3), keepdim=True)
-        second = second + values.square().sum((1, 2, 3), keepdim=True)
-    cells = math.prod(frames.grid.shape)
-    variance = second / cells - (first / cells).square()
-    # The root of zero has no gradient.
-    return offset + first / cells, variance.clamp(min=1e-80).sqrt()

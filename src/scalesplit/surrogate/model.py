@@ -46,7 +46,7 @@ class Surrogate(Forecaster):
             self.child = Operator(self.problem, architecture.child, condition)
         if not self.operators:
             raise ScaleSplitError("A model needs a Parent, a Child or both.")
-        self.bulk = Bulk(len(self.channels)) if architecture.bulk else None
+        self.bulk = Bulk(self.operators[0].ranks) if architecture.bulk else None
         self.use_precision("auto").eval()
 
     @property
