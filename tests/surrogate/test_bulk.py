@@ -38,7 +38,7 @@ def test_energy_past_the_datas_is_damped_gently_unless_the_data_grow(factor, kep
     assert growth == pytest.approx([kept, kept, factor, kept], rel=1e-4)
 
 
-def test_a_vectors_components_share_one_ceiling():
+def test_a_vectors_components_share_a_ceiling_too():
     frames = drifting()
     # Two components peak in turn, and the energy stays the same.
     frames[:, 1], frames[:, 2] = (frames[:, 1] * wave(TIMES) for wave in (np.cos, np.sin))
@@ -46,4 +46,4 @@ def test_a_vectors_components_share_one_ceiling():
     steps, bulk = Steps.of(data, data.pairs()), Bulk([0, 1])
     bulk.fit(steps, np.arange(len(steps)))
     energy = frames[0, 1:].var((1, 2, 3)).sum()
-    assert bulk.ceiling[1:].square().sum().item() == pytest.approx(HEADROOM * energy, rel=1e-4)
+    assert bulk.ceiling[1, 1:].square().sum().item() == pytest.approx(HEADROOM * energy, rel=1e-4)

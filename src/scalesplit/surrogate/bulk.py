@@ -18,6 +18,9 @@ from scalesplit.surrogate.steps import Steps
 from scalesplit.surrogate.workspace import SUM_BLOCK
 
 PerChannel = Float[Tensor, "channel 1 1 1"]
+# A channel's own, then its field's. The first keeps energy from gathering in one component; the
+# second is needed since the components' extremes add up to more than any frame has.
+Spreads = Float[Tensor, "2 channel 1 1 1"]
 
 # A mean is steady if a step moves it by less than this share of the channel's spread.
 STEADY_MEAN = 0.005
@@ -31,53 +34,55 @@ WEAKEST_SCALE = 0.98
 class Bulk(nn.Module):
     # One for channels whose mean stays as it is, else zero.
     steady: PerChannel
-    # The spread past which a field's fluctuations stop growing; infinite if the data trend.
-    ceiling: PerChannel
+    # The spread past which fluctuations stop growing; infinite if the data trend.
+    ceiling: Spreads
 
     def __init__(self, ranks: Sequence[int]) -> None:
         super().__init__()
         self.components = [3**rank for rank in ranks]
         channels = sum(self.components)
         self.register_buffer("steady", torch.zeros(channels, 1, 1, 1))
-        self.register_buffer("ceiling", torch.full((channels, 1, 1, 1), torch.inf))
+        self.register_buffer("ceiling", torch.full((2, channels, 1, 1, 1), torch.inf))
 
     def fit(self, steps: Steps, picks: np.ndarray) -> None:
         ends = np.stack([steps.starts[picks], steps.ends[picks]])
         rows, places = np.unique(ends, return_inverse=True)
         regions = blocks(steps.state.grid.shape, SUM_BLOCK)
         measured = [
-            torch.stack(self._moments(steps.state, row, regions)).cpu()
+            self._moments(steps.state, row, regions).cpu()
             for row in track(rows.tolist(), "Measuring", len(rows))
         ]
         before, after = torch.stack(measured)[places.reshape(ends.shape)]
-        (shifts, growth), spread = (after - before).unbind(1), torch.cat([before, after])[:, 1]
-        motion = shifts.abs().mean(0) / spread.mean(0).clamp(min=torch.finfo(spread.dtype).tiny)
+        shifts, growth = (after - before)[:, 0], (after - before)[:, 1:]
+        spreads = torch.cat([before, after])[:, 1:]
+        usual = spreads[:, 0].mean(0).clamp(min=torch.finfo(spreads.dtype).tiny)
+        motion = shifts.abs().mean(0) / usual
         # A slow trend is physics, unless it is as slow as rounding.
         steady = (motion < STEADY_MEAN) & ~_trends(shifts) | (motion < STEADY_MEAN / 100)
         self.steady.copy_(steady)
-        ceiling = math.sqrt(HEADROOM) * spread.amax(0)
+        ceiling = math.sqrt(HEADROOM) * spreads.amax(0)
         self.ceiling.copy_(torch.where(_trends(growth), torch.inf, ceiling))
 
     def correct(self, step: Steps, following: Frames, regions: Sequence[Region]) -> None:
         """Adjust row 0 of `following`, the prediction of a single step."""
-        (old_mean, old_spread), (mean, spread) = (
-            [moment.to(self.steady.device) for moment in self._moments(frames, row, regions)]
+        old, new = (
+            self._moments(frames, row, regions).to(self.steady.device)
             for frames, row in ((step.state, step.starts[0]), (following, 0))
         )
         # A state that starts above the ceiling may stay there.
-        allowed = torch.maximum(self.ceiling, old_spread)
-        over = spread > allowed
-        scale = torch.where(over, allowed, 1) / torch.where(over, spread, 1)
+        allowed = torch.maximum(self.ceiling, old[1:])
+        over = new[1:] > allowed
+        scale = (torch.where(over, allowed, 1) / torch.where(over, new[1:], 1)).amin(0)
         damping = (1 - scale.clamp(min=WEAKEST_SCALE)).float()
-        shift = (self.steady * (old_mean - mean) + damping * mean).float()
+        shift = (self.steady * (old[0] - new[0]) + damping * new[0]).float()
         for region in regions:
             values = following.read(0, region).to(shift.device)
             following.write(0, region, values + (shift - damping * values.clone()))
 
     def _moments(
         self, frames: Frames, row: int, regions: Sequence[Region]
-    ) -> tuple[PerChannel, PerChannel]:
-        """Each channel's mean and its field's spread, in float64."""
+    ) -> Float[Tensor, "3 channel 1 1 1"]:
+        """Each channel's mean and its two spreads, in float64."""
         # Measured from a sample, a large mean costs no digits.
         offset = frames.read(row, (slice(0, 1),) * 3).detach().double()
         first = second = torch.zeros_like(offset)
@@ -87,11 +92,11 @@ class Bulk(nn.Module):
             second = second + values.square().sum((1, 2, 3), keepdim=True)
         cells = math.prod(frames.grid.shape)
         variance = second / cells - (first / cells).square()
-        # Components trade energy, so their own extremes would add up to more than any frame has.
         fields = [part.mean(0).expand_as(part) for part in variance.split(self.components)]
         # The root of zero has no gradient.
-        return offset + first / cells, torch.cat(fields).clamp(min=1e-80).sqrt()
+        spreads = torch.stack([variance, torch.cat(fields)]).clamp(min=1e-80).sqrt()
+        return torch.cat([(offset + first / cells)[None], spreads])
 
 
-def _trends(changes: Float[Tensor, "step channel 1 1 1"]) -> PerChannel:
+def _trends(changes: Float[Tensor, "step ..."]) -> Tensor:
     return changes.sum(0).abs() > TREND * changes.abs().sum(0)

@@ -46,7 +46,7 @@ BASELINES = {
         Published(UNetSettings(width=64), 2, 300),
         Published(UNetSettings(width=16), 1, 300),
         (UNetSettings(width=16, depth=2), UNetSettings(width=16), UNetSettings(width=32)),
-        1e-2,
+        3e-3,
     ),
     "fno": Baseline(
         "mse",
