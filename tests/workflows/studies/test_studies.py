@@ -7,6 +7,7 @@ from toy_flows import PAPER, dataset, drifting
 
 import scalesplit
 from scalesplit.cli.main import main
+from scalesplit.surrogate.storage import write_json
 from scalesplit.training.published import JHTDB256, MHD64
 from scalesplit.workflows.convert import convert
 from scalesplit.workflows.studies import worker
@@ -146,3 +147,16 @@ def test_the_solver_is_a_rival_on_its_own_flow_only(data):
     following = solver.predict(np.concatenate([0 * x[None], velocity]))
     np.testing.assert_allclose(following[1:], np.sqrt(0.34 / 1.5) * velocity, atol=1e-4)
     assert scalesplit.evaluate(solver, own)["split"].startswith("test: 1 pair")
+
+
+def test_only_our_recipes_and_the_two_best_baselines_run_on_the_middle_shares(data, monkeypatch):
+    def score(job):
+        error = {"p3d": 0.1, "fno": 0.2}.get(job.row.method, 0.3)
+        result = Result.of(job.row, "ok", one_step_nmse=error)
+        write_json(worker.result_path(job.folder, job.row.name), result)
+
+    monkeypatch.setattr(worker, "run_apart", score)
+    results = scalesplit.compare(data, "study").results
+    assert len(results) == 2 * 8 + 2 * 4
+    middle = {result.method for result in results if result.fraction in (0.25, 0.5)}
+    assert middle == {"default", "paper", "p3d", "fno"}
