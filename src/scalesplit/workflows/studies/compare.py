@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from scalesplit.data.dataset import Dataset
-from scalesplit.report.content import Cell, Section, Table, number
+from scalesplit.report.content import Cell, Section, Table, counted
 from scalesplit.training.baselines import BASELINES
 from scalesplit.workflows.studies.figures import ERROR, Points, chart
 from scalesplit.workflows.studies.rows import SOLVER, Result, Row, Training, run_name, share
@@ -97,7 +97,8 @@ def summarize(results: list[Result]) -> Section:
             errors = [part.error(measure) for part in parts for measure in measures]
             rows.append([method, *errors, *map(group.mean, COSTS)])
     columns = [f"{title}, {share(end)}" for end in ends for title in measures.values()]
-    title = f"Errors and costs; rollouts of {number(everyone.mean('rollout_steps'))} steps"
+    steps = round(everyone.mean("rollout_steps") or 0)
+    title = f"Errors and costs; rollouts of {counted(steps, 'step')}"
     section.tables["table"] = Table(title, ["method", *columns, *COSTS.values()], rows)
     for end in ends:
         ours, ranked = Group.of(results, "default", end), _ranked(results, end)
