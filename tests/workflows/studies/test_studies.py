@@ -117,7 +117,7 @@ def test_every_ablation_runs_and_shares_its_stages(data, ran, tmp_path):
     assert rows["overlap-50", 0.5].one_step_nmse != rows["paper", 0.5].one_step_nmse
     assert rows["overlap-0", 0.5].child_cells == pytest.approx(16 / 12 * 16 / 10)
     assert rows["no-fine-tuning", 0.5].updates == 8
-    assert rows["parent-on-1", 0.5].storage == pytest.approx(0.5 + 0.5 * (6 * 5 * 4) / 960)
+    assert rows["parent-on-1", 0.5].storage == pytest.approx(0.5 + 0.5 * 6**3 / (12 * 10 * 8))
     assert rows["parent-on-1", 0.5].one_step_nmse != rows["paper", 0.5].one_step_nmse
     # Two shares of the data, two other coarse grids and two other patches.
     assert len(list((tmp_path / "study" / "stages").glob("parent_training*"))) == 6
