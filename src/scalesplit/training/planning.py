@@ -41,6 +41,11 @@ def resolve(recipe: str | Path, settings: Mapping[str, Any]) -> tuple[str, dict[
     return str(recipe), changes
 
 
+def require_positive(minutes: float | None) -> None:
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise ScaleSplitError(f"--minutes must be a positive number, not {minutes}.")
+
+
 def time_limit(recipe: Recipe, minutes: float | None) -> float | None:
     """Without --minutes, a recipe that counts its updates takes as long as they do."""
     counted = all(stage.steps or stage.epochs for stage in recipe.stages.values())

@@ -116,14 +116,15 @@ class Session:
         (name, stage), recipe = remaining[0], self.run.recipe
         operator = planning.trained_in(name, self.model)
         steps = self.coarse if name == "parent_training" else self.fine
-        joint, target = (
-            name == "fine_tuning" and recipe.coupling == "joint",
-            recipe.coupling == "target",
-        )
+        joint = name == "fine_tuning" and recipe.coupling == "joint"
         if name == "fine_tuning" and self.model.coarse_shape is not None:
             with torch.no_grad():
                 steps = self.model.conditioned(
-                    steps, self.coarse, self.workspace, target=target, live=joint
+                    steps,
+                    self.coarse,
+                    self.workspace,
+                    target=recipe.coupling == "target",
+                    live=joint,
                 )
         seed = (self.run.request.seed, progress.stage)
         symmetries = self._symmetries(stage, operator, steps)

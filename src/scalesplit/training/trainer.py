@@ -1,6 +1,5 @@
 """A whole run: check and split the data, plan it, and train or resume it."""
 
-import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -57,8 +56,7 @@ def train(
     in common.
     """
     clock = Clock()
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise ScaleSplitError(f"--minutes must be a positive number, not {minutes}.")
+    planning.require_positive(minutes)
     name, changes = planning.resolve(recipe, settings or {})
     folder = RunFolder(Path(out))
     workspace = Workspace(Budget(memory), choose_device(device), folder.path)

@@ -3,7 +3,6 @@
 import codecs
 import difflib
 import fnmatch
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -62,8 +61,7 @@ class Study:
     ) -> None:
         if data.origin is None or data.fine_shape is not None:
             raise ScaleSplitError(f"`{kind}` needs full-resolution data that are stored in files.")
-        if minutes is not None and not 0 < minutes < math.inf:
-            raise ScaleSplitError(f"--minutes must be a positive number, not {minutes}.")
+        planning.require_positive(minutes)
         if not all(0 < fraction <= 1 for fraction in fractions or ()):
             raise ScaleSplitError("--fractions must be above 0 and at most 1.")
         if not 0 < len(seeds) <= MOST_SEEDS or not 0 <= min(seeds) <= max(seeds) < 2**32:
