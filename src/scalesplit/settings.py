@@ -1,5 +1,8 @@
 """The base of everything that users configure and runs store as JSON."""
 
+import json
+from typing import Self
+
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 
@@ -7,6 +10,14 @@ class Settings(BaseModel):
     """Immutable, and strict about names so that a misspelt key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def difference_from(self, other: Self, **phrases: str) -> str | None:
+        """The first value here that `other` lacks, in words; `phrases` stand in for digests."""
+        theirs = other.model_dump(mode="json")
+        for key, value in self.model_dump(mode="json").items():
+            if value != theirs[key]:
+                return phrases.get(key, f"{key} {json.dumps(value)}")
+        return None
 
 
 def first_problem(error: ValidationError) -> str:

@@ -1,7 +1,6 @@
 """A run's folder: what was asked for, the checkpoint, and in the end the model."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from time import monotonic
@@ -135,15 +134,13 @@ class RunFolder:
         if not (self.path / RUN_FILE).exists():
             return None
         run = storage.read_json(self.path / RUN_FILE, Run)
-        ours, theirs = request.model_dump(mode="json"), run.request.model_dump(mode="json")
-        differences = [key for key in ours if ours[key] != theirs[key]]
-        if not differences:
+        what = run.request.difference_from(
+            request, data_fingerprint="other data", init="another --init"
+        )
+        if what is None:
             return run
         if not self.finished and not (self.path / CHECKPOINT_FILE).exists():
             return None
-        key = differences[0]
-        digests = {"data_fingerprint": "other data", "init": "another --init"}
-        what = digests.get(key, f"{key} {json.dumps(theirs[key])}")
         raise ScaleSplitError(
             f"{self.path} holds {'a finished' if self.finished else 'an unfinished'} run with "
             f"{what}; choose another --out, or pass --overwrite to replace it."

@@ -161,9 +161,6 @@ class Study:
                 raise ScaleSplitError(f"{folder} exists and is not a study; choose another --out.")
             return None
         plan = storage.read_json(folder / PLAN_FILE, Plan)
-        ours, theirs = self.terms.model_dump(mode="json"), plan.terms.model_dump(mode="json")
-        for key in ours:
-            if ours[key] != theirs[key]:
-                what = "other data" if key == "data_fingerprint" else f"{key} {theirs[key]}"
-                raise ScaleSplitError(f"{folder} holds rows with {what}; choose another --out.")
+        if what := plan.terms.difference_from(self.terms, data_fingerprint="other data"):
+            raise ScaleSplitError(f"{folder} holds rows with {what}; choose another --out.")
         return plan
