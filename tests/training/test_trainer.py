@@ -221,6 +221,21 @@ def test_constant_channels_and_solids_stay_exactly_as_they_are(recipe, tmp_path)
 
 
 @each_recipe
+@pytest.mark.parametrize("settings", [{}, {"child": None}], ids=["whole", "parent-alone"])
+def test_zero_kelvin_in_solids_does_not_cool_the_fluid(recipe, settings, tmp_path):
+    frames = drifting()
+    solid = np.zeros(frames.shape[2:], bool)
+    solid[2:7, :5, :] = True
+    frames[:, 0] += 300
+    frames[:, :, solid] = 0
+    data = dataset(frames, periodic=(False,) * 3, solid=solid)
+    following = quick_train(data, tmp_path, recipe, settings).predict(frames[0])
+    np.testing.assert_array_equal(following[:, solid], 0)
+    fluid = frames[:, 0, ~solid]
+    assert np.abs(following[0, ~solid] - fluid[1]).max() < 2 * np.ptp(fluid)
+
+
+@each_recipe
 @pytest.mark.parametrize("shape", [(9, 7, 2), (5, 21, 11)])
 def test_a_lone_scalar_on_an_odd_grid(recipe, shape, tmp_path):
     data = dataset(drifting(shape, channels=1), (True, False, True), (Field("dye"),))

@@ -7,7 +7,7 @@ import torch
 
 from scalesplit.errors import DivergedError, ScaleSplitError
 from scalesplit.grid.grid import Shape
-from scalesplit.grid.regions import whole
+from scalesplit.grid.regions import Region, whole
 from scalesplit.grid.resampling import coarse_shape, coarsen_grid
 from scalesplit.hardware import Precision, choose_dtype
 from scalesplit.surrogate.bulk import Bulk
@@ -73,10 +73,19 @@ class Surrogate(Forecaster):
         for region in regions:
             if self.child is not None:
                 following.write(0, region, self.child.predict(step, 0, region, workspace))
-            elif step.condition is not None:
-                following.write(0, region, step.condition.read(0, region))
+            else:
+                following.write(0, region, self._interpolated(step, region))
         if self.bulk is not None:
             self.bulk.correct(step, following, regions)
+
+    def _interpolated(self, step: Steps, region: Region) -> Values:
+        """The prediction without a Child. Solid cells keep their values, as they do with one."""
+        assert step.condition is not None
+        forecast = step.condition.read(0, region)
+        if step.static is None or not self.problem.has_solids:
+            return forecast
+        fluid = step.static.read(0, region)[0].to(self.device) < 0.5
+        return torch.where(fluid, forecast, step.state.read(0, region).to(self.device))
 
     def conditioned(
         self,
@@ -111,13 +120,12 @@ class Surrogate(Forecaster):
 
     def as_condition(self, forecast: Values, coarse: Steps, index: int) -> Values:
         """A coarse field at the end of step `index`, in the form that the Child learned from."""
-        if self.child is None:
-            return forecast
         everywhere = whole(coarse.state.grid.shape)
-        if self.child.condition == "change":
+        if self.child is not None and self.child.condition == "change":
             return forecast - coarse.state.read(coarse.starts[index], everywhere).to(self.device)
         if coarse.static is None:
             return forecast
+        # What the file holds in solids would otherwise be interpolated into the fluid.
         static = coarse.static.read(coarse.scenes[index], everywhere).to(self.device)
         return self.operators[0].filled(forecast, static)
 
