@@ -54,7 +54,7 @@ BASELINES = {
         Published(FnoSettings(width=48, modes=16), 1, 400),
         Published(FnoSettings(width=12, modes=12), 1, 400),
         (FnoSettings(width=16, depth=2, modes=16), FnoSettings(width=24, modes=16)),
-        1e-2,
+        3e-2,
     ),
     "mg-tfno": Baseline(
         "h1",
@@ -65,7 +65,7 @@ BASELINES = {
             MultigridSettings(width=16, depth=2, modes=24, padding=2),
             MultigridSettings(width=32, modes=32, padding=4),
         ),
-        1e-2,
+        3e-2,
     ),
     "eddyformer": Baseline(
         "mse",
@@ -81,7 +81,7 @@ BASELINES = {
         Published(P3dSettings(width=128), 8, 1000),
         Published(P3dSettings(width=64), 4, 4000),
         (P3dSettings(width=16, depth=1), P3dSettings(width=32), P3dSettings(width=64)),
-        3e-3,
+        1e-2,
         crop=128,
     ),
     "revit": Baseline(
