@@ -22,11 +22,11 @@ from benchmarks.timing import Work, machine, measure, prediction_work, random_mo
 from scalesplit.data.fields import Field
 from scalesplit.grid.grid import Grid
 from scalesplit.hardware import choose_dtype
-from scalesplit.surrogate.specification import Problem
-from scalesplit.training import default
-from scalesplit.training.published import JHTDB256, MHD64
-from scalesplit.training.recipe import Recipe
-from scalesplit.training.situation import Situation
+from scalesplit.model.specification import Problem
+from scalesplit.paper.published import JHTDB256, MHD64
+from scalesplit.training.recipes import default
+from scalesplit.training.recipes.budget import TrainingBudget
+from scalesplit.training.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,9 @@ def our_work(kind: str, case: Case, job: str, device: str) -> Iterator[Work]:
     (name, precision), recipe = kind.split("-"), case.recipe
     if name == "default":
         problem = Problem(grid=Grid.uniform((case.size,) * 3), fields=case.fields)
-        recipe = default.sized(Situation(problem, 10, torch.device(device), lambda: case.travel))
+        recipe = default.sized(
+            TrainingBudget(problem, 10, torch.device(device), lambda: case.travel)
+        )
     model = random_model(recipe, case.size, case.fields, device, precision)
     if job == "one field":
         yield prediction_work(model)

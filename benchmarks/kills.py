@@ -20,8 +20,8 @@ import numpy as np
 import torch
 
 import scalesplit
+from scalesplit.execution.storage import WEIGHTS_FILE
 from scalesplit.progress import console
-from scalesplit.surrogate.storage import WEIGHTS_FILE
 from scalesplit.training import loop, trainer
 from scalesplit.training.run_folder import RunFolder
 

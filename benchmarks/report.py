@@ -18,11 +18,11 @@ import typer
 
 from scalesplit import Field, Grid, open_dataset
 from scalesplit.data.writers.series import create_series
+from scalesplit.execution.storage import save
+from scalesplit.execution.surrogate import Surrogate
 from scalesplit.grid.regions import blocks, extent
 from scalesplit.memory import GIB
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.specification import Architecture, Problem, Specification
-from scalesplit.surrogate.storage import save
+from scalesplit.model.specification import Architecture, Problem, Specification
 
 FIELDS = (Field("pressure"), Field("velocity", 1))
 NETWORK = {"kind": "fourier", "width": 4, "depth": 1, "modes": 2}

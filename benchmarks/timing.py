@@ -12,16 +12,16 @@ import numpy as np
 import torch
 
 from scalesplit.data.fields import Field
+from scalesplit.execution.frames import HeldFrames, Interpolated
+from scalesplit.execution.pairs import FramePairs
+from scalesplit.execution.surrogate import Surrogate
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.symmetry import IDENTITY, grid_symmetries
 from scalesplit.hardware import Precision, can_compile
 from scalesplit.memory import GIB
-from scalesplit.surrogate.frames import HeldFrames, Interpolated
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.specification import Problem, Specification
-from scalesplit.surrogate.steps import Steps
-from scalesplit.training.optimizer import Optimizer
-from scalesplit.training.recipe import Recipe, StageName
+from scalesplit.model.specification import Problem, Specification
+from scalesplit.training.optimizers.optimizer import Optimizer
+from scalesplit.training.recipes.recipe import Recipe, StageName
 from scalesplit.training.sampler import Sampler
 from scalesplit.training.update import Update
 
@@ -94,7 +94,7 @@ def update_work(model: Surrogate, recipe: Recipe, name: StageName) -> Iterator[W
         values = torch.randn(1, 1, *grid.shape, device=device)
         return HeldFrames(values.expand(2, channels, -1, -1, -1), grid)
 
-    steps = Steps(frames(operator.grid), None, np.ones(1), ends=np.ones(1, int))
+    steps = FramePairs(frames(operator.grid), None, np.ones(1), ends=np.ones(1, int))
     if name == "fine_tuning":
         steps = replace(steps, condition=Interpolated(frames(idle.grid), operator.grid, device))
     symmetries = grid_symmetries(operator.grid) if stage.symmetries else [IDENTITY]

@@ -16,11 +16,11 @@ from typer import Option
 import scalesplit
 from scalesplit.data.dataset import Dataset
 from scalesplit.evaluation.scoring import open_for
-from scalesplit.evaluation.wind.study import QUANTITIES, WindStudy
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import Budget
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.workspace import Workspace
-from scalesplit.training.recipe import parse_assignment
+from scalesplit.training.recipes.recipe import parse_assignment
+from scalesplit.wind.rollouts.study import QUANTITIES, WindStudy
 
 # 270 is not first, so that the seen case below starts from other noise than any in training.
 DIRECTIONS = (180.0, 270.0, 225.0, 315.0)

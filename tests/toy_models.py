@@ -2,11 +2,11 @@
 
 import torch
 
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import Budget
-from scalesplit.networks.backbone import Backbone
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.specification import Architecture, Problem, Specification
-from scalesplit.surrogate.workspace import Workspace
+from scalesplit.model.networks.backbone import Backbone
+from scalesplit.model.specification import Architecture, Problem, Specification
 
 NETWORK = {"kind": "fourier", "width": 4, "depth": 1, "modes": 2}
 

@@ -10,38 +10,38 @@ if TYPE_CHECKING:
     from scalesplit.data.fields import Field
     from scalesplit.data.opening import from_arrays, open_dataset
     from scalesplit.evaluation.scoring import evaluate
-    from scalesplit.evaluation.wind.options import wind_options
+    from scalesplit.execution.export import export
+    from scalesplit.execution.storage import load
+    from scalesplit.execution.surrogate import Surrogate
     from scalesplit.grid.grid import Grid
-    from scalesplit.surrogate.export import export
-    from scalesplit.surrogate.model import Surrogate
-    from scalesplit.surrogate.storage import load
+    from scalesplit.paper.studies.ablate import ablate
+    from scalesplit.paper.studies.compare import compare
     from scalesplit.training.trainer import train
+    from scalesplit.wind.rollouts.options import wind_options
+    from scalesplit.wind.rollouts.predict import predict_wind
     from scalesplit.workflows.predict import predict_to_file
-    from scalesplit.workflows.predict_wind import predict_wind
     from scalesplit.workflows.report import build_report
     from scalesplit.workflows.simulate import simulate
-    from scalesplit.workflows.studies.ablate import ablate
-    from scalesplit.workflows.studies.compare import compare
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
 _HOMES = {
     "Dataset": "data.dataset",
     "Field": "data.fields",
     "Grid": "grid.grid",
-    "Surrogate": "surrogate.model",
-    "ablate": "workflows.studies.ablate",
+    "Surrogate": "execution.surrogate",
+    "ablate": "paper.studies.ablate",
     "build_report": "workflows.report",
-    "compare": "workflows.studies.compare",
+    "compare": "paper.studies.compare",
     "evaluate": "evaluation.scoring",
-    "export": "surrogate.export",
+    "export": "execution.export",
     "from_arrays": "data.opening",
-    "load": "surrogate.storage",
+    "load": "execution.storage",
     "open_dataset": "data.opening",
     "predict_to_file": "workflows.predict",
-    "predict_wind": "workflows.predict_wind",
+    "predict_wind": "wind.rollouts.predict",
     "simulate": "workflows.simulate",
     "train": "training.trainer",
-    "wind_options": "evaluation.wind.options",
+    "wind_options": "wind.rollouts.options",
 }
 
 __all__ = [

@@ -54,7 +54,7 @@ def can_compile(device_type: str) -> bool:
 
 @contextmanager
 def compilation(enabled: bool) -> Iterator[None]:
-    """Run `fusable` functions compiled, or not, within this block."""
+    """Run `compilable` functions compiled, or not, within this block."""
     token = _compiling.set(enabled)
     try:
         yield
@@ -62,7 +62,7 @@ def compilation(enabled: bool) -> Iterator[None]:
         _compiling.reset(token)
 
 
-def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def compilable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Mark a function of tensors as worth compiling; `compilation` says when."""
 
     @functools.cache
@@ -80,7 +80,7 @@ def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return dispatch
 
 
-class Patience:
+class LazyCompile:
     """Turns compilation on for work that has already taken `seconds` uncompiled.
 
     By then the job has shown itself long enough to repay the compiler's time.
@@ -102,8 +102,8 @@ class Kernel:
     """A function of tensors that is compiled once it has run for `patience` seconds."""
 
     def __init__(self, function: Callable[..., Any], patience: float = 10.0) -> None:
-        self.function = fusable(function)
-        self.patience = Patience(patience)
+        self.function = compilable(function)
+        self.patience = LazyCompile(patience)
 
     def __call__(self, first: torch.Tensor, *others: Any) -> Any:
         with self.patience.watch(first.device, first.shape):

@@ -7,7 +7,7 @@ import pytest
 from toy_flows import RECIPES, dataset
 
 import scalesplit
-from scalesplit.training.recipe import flattened
+from scalesplit.training.recipes.recipe import flattened
 from scalesplit.workflows.convert import convert
 
 

@@ -5,7 +5,7 @@ from toy_flows import dataset, drifting
 from toy_models import CoarseEcho, Damped, untrained, workspace
 
 from scalesplit import ScaleSplitError
-from scalesplit.evaluation.anatomy import ALONE, BLENDED
+from scalesplit.evaluation.decomposition import ALONE, BLENDED
 from scalesplit.evaluation.study import Effort, run_study
 from scalesplit.grid.tiling import patch_starts
 
@@ -38,7 +38,7 @@ def test_the_decomposition_of_a_child_that_repeats_its_condition(share):
     # The coarse grid holds these waves exactly, and the Parent forecasts no change.
     model = untrained(DATA, coarse=(6, 6, 6), condition="change")
     model.parent.network, model.child.network = CoarseEcho(0.0), CoarseEcho(share)
-    rho_squared, eta_squared, chi = study(model).anatomy.decompositions[0]
+    rho_squared, eta_squared, chi = study(model).decomposition.decompositions[0]
     error = nmse(FRAMES[0], FRAMES[1])
     np.testing.assert_allclose(rho_squared, (1 - share) ** 2 * error, atol=1e-6)
     np.testing.assert_allclose(eta_squared, share**2 * error, atol=1e-6)
@@ -60,7 +60,7 @@ def test_an_error_on_one_face_of_the_patch_is_found_there():
     data = dataset(frames)
     model = untrained(data, parent=None)
     model.child.network = WrongFace(0.0)
-    errors = study(model, data).anatomy.error_by_position
+    errors = study(model, data).decomposition.error_by_position
     np.testing.assert_allclose(errors[ALONE].mean((1, 2)), [1, 0, 0, 0, 0, 0], atol=1e-5)
     squares = ((model.predict(frames[0]) - frames[1]) ** 2).mean((0, 2, 3))
     starts = np.array(patch_starts(12, 6, 0.33, True))
@@ -71,7 +71,7 @@ def test_an_error_on_one_face_of_the_patch_is_found_there():
 def test_a_child_with_a_halo_has_its_whole_error_everywhere_in_a_tile():
     model = untrained(DATA, parent=None)
     model.child.network = CoarseEcho(0.0)
-    ((kind, errors),) = study(model, steps=1, pairs=1).anatomy.error_by_position.items()
+    ((kind, errors),) = study(model, steps=1, pairs=1).decomposition.error_by_position.items()
     assert kind == ALONE
     assert errors.mean() == pytest.approx(nmse(FRAMES[0], FRAMES[1]).mean(), rel=1e-3)
 
@@ -100,7 +100,7 @@ def test_bad_data_do_not_pass_for_a_diverged_model():
 def test_frames_on_disk_give_the_same_study(monkeypatch):
     model = untrained(DATA)
     expected = study(model, long_steps=4)
-    monkeypatch.setattr("scalesplit.evaluation.anatomy.MOST_COVERS", 1)
+    monkeypatch.setattr("scalesplit.evaluation.decomposition.MOST_COVERS", 1)
     monkeypatch.setattr(type(workspace()), "_try_holding", lambda *_: None)
     monkeypatch.setattr("scalesplit.memory.Budget.spare", 0)
     monkeypatch.setattr("scalesplit.memory.Budget.block_cells", lambda *_: 500)

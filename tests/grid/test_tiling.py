@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import plain
+from scalesplit.execution.frames import HeldFrames
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import blocks, extent, whole
 from scalesplit.grid.tiling import abutting_layout, assemble, hann_layout, patch_starts
-from scalesplit.surrogate.frames import HeldFrames
 
 shapes = st.tuples(*[st.integers(2, 13)] * 3)
 periodicities = st.tuples(*[st.booleans()] * 3)

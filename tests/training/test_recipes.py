@@ -3,17 +3,17 @@ import torch
 from toy_flows import FIELDS
 
 from scalesplit import Field, Grid, ScaleSplitError, Surrogate
-from scalesplit.surrogate.specification import Problem, Specification
-from scalesplit.training import planning
-from scalesplit.training.published import MHD64
-from scalesplit.training.recipe import parse_assignment
-from scalesplit.training.situation import Situation
+from scalesplit.model.specification import Problem, Specification
+from scalesplit.paper.published import MHD64
+from scalesplit.training.recipes import planning
+from scalesplit.training.recipes.budget import TrainingBudget
+from scalesplit.training.recipes.recipe import parse_assignment
 
 
 def outline(recipe, grid, fields=FIELDS, minutes=10, travel=0.5):
     problem = Problem(grid=grid, fields=fields)
-    situation = Situation(problem, minutes, torch.device("cpu"), lambda: travel)
-    architecture = planning.RECIPES[recipe](situation).architecture
+    budget = TrainingBudget(problem, minutes, torch.device("cpu"), lambda: travel)
+    architecture = planning.RECIPES[recipe](budget).architecture
     with torch.device("meta"):
         return Surrogate(Specification(problem=problem, architecture=architecture))
 

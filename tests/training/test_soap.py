@@ -1,6 +1,6 @@
 import torch
 
-from scalesplit.training.soap import MEMORY, MOMENTUM, Soap
+from scalesplit.training.optimizers.soap import MEMORY, MOMENTUM, Soap
 
 CPU = torch.device("cpu")
 

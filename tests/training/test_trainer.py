@@ -9,7 +9,7 @@ from toy_flows import RECIPES, dataset, drifting, quick_train
 
 import scalesplit
 from scalesplit import Field, ScaleSplitError
-from scalesplit.surrogate.workspace import Workspace
+from scalesplit.execution.workspace import Workspace
 from scalesplit.training import loop
 from scalesplit.training.run_folder import RunFolder, read_history
 from scalesplit.training.update import Update

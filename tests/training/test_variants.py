@@ -6,13 +6,13 @@ import torch
 from toy_flows import dataset, quick_train
 
 from scalesplit import ScaleSplitError
+from scalesplit.execution.pairs import FramePairs
+from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.regions import whole
 from scalesplit.grid.resampling import interpolation_matrices, restriction_matrices
 from scalesplit.memory import Budget
-from scalesplit.surrogate.steps import Steps
-from scalesplit.surrogate.workspace import Workspace
-from scalesplit.training.footprint import peak_bytes, update_bytes
-from scalesplit.training.published import MHD64
+from scalesplit.paper.footprint import peak_bytes, update_bytes
+from scalesplit.paper.published import MHD64
 from scalesplit.training.run_folder import read_history
 
 DATA = dataset()
@@ -66,7 +66,7 @@ def test_only_joint_training_changes_the_parent(reference, shelf, coupling, froz
 @pytest.mark.parametrize(("target", "frame"), [(False, 2), (True, 3)])
 def test_the_coarse_input_or_target_is_the_condition(target, frame, tmp_path):
     model = quick_train(DATA, tmp_path, settings={"parent": None, "condition": "input"})
-    workspace, steps = Workspace(Budget(), CPU), Steps.of(DATA, DATA.pairs())
+    workspace, steps = Workspace(Budget(), CPU), FramePairs.of(DATA, DATA.pairs())
     coarse = steps.coarsened(model.coarse_shape, workspace)
     told = model.conditioned(steps, coarse, workspace, target=target).condition
     up, down = (
@@ -105,7 +105,7 @@ def test_the_peak_counts_what_is_alive_at_once():
 
 
 def test_an_updates_memory_is_its_weights_and_grows_with_the_batch(reference):
-    step = Steps.of(DATA, DATA.pairs()[:1])
+    step = FramePairs.of(DATA, DATA.pairs()[:1])
     one, two, three = (
         update_bytes(reference.child, MHD64.fine_tuning.model_copy(update={"batch": batch}), step)
         for batch in (4, 8, 12)

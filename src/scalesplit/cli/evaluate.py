@@ -28,7 +28,7 @@ def evaluate(
 ) -> None:
     """Score a run on frames that it has not seen, beside persistence."""
     from scalesplit.evaluation import scoring
-    from scalesplit.surrogate.storage import load
+    from scalesplit.execution.storage import load
 
     model = load(run, parent=parent, device=device)
     dataset = scoring.open_for(model, data, **reading)

@@ -16,7 +16,7 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one whole step as ONNX, checked in ONNX Runtime against PyTorch."""
-    from scalesplit.surrogate import export, storage
+    from scalesplit.execution import export, storage
 
     model = storage.load(run, parent=parent, device="cpu")
     difference = export.export(model, out, overwrite=overwrite)

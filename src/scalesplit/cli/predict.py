@@ -64,9 +64,9 @@ def predict(
     if not statistics and (spin_up is not None or wind.model_fields_set - _INFLOW_OPTIONS):
         raise BadParameter("these wind options apply only with --statistics.")
     from scalesplit.evaluation.scoring import open_for
-    from scalesplit.surrogate.storage import load
+    from scalesplit.execution.storage import load
+    from scalesplit.wind.rollouts.predict import predict_wind
     from scalesplit.workflows.predict import predict_to_file
-    from scalesplit.workflows.predict_wind import predict_wind
 
     model = load(run, parent=parent, device=device)
     lengths = {"steps": steps, "spin_up": spin_up}

@@ -20,7 +20,7 @@ def shared(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
     def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
         if not under_torchrun():
             return command(*arguments, **keywords)
-        from scalesplit import ranks
+        from scalesplit.execution import ranks
 
         with ranks.joined():
             return command(*arguments, **keywords)

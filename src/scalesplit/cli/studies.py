@@ -48,7 +48,7 @@ def _command(name: str, summary: str) -> Callable[..., None]:
             ) from None
         dataset = scalesplit.open_dataset(data, **reading)
 
-        from scalesplit.training.recipe import parse_assignment
+        from scalesplit.training.recipes.recipe import parse_assignment
 
         outcome = getattr(scalesplit, name)(
             dataset,

@@ -39,7 +39,7 @@ def train(
     dataset = open_dataset(data, **reading)
 
     from scalesplit.training import trainer
-    from scalesplit.training.recipe import parse_assignment
+    from scalesplit.training.recipes.recipe import parse_assignment
 
     trainer.train(
         dataset,

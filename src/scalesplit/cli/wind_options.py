@@ -48,6 +48,6 @@ def with_wind_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _checked(**given: Any) -> Any:
-    from scalesplit.evaluation.wind.options import wind_options
+    from scalesplit.wind.rollouts.options import wind_options
 
     return wind_options(**given)

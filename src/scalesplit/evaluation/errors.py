@@ -6,9 +6,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from scalesplit.execution.frames import Frames, Values
+from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.regions import Region
-from scalesplit.surrogate.frames import Frames, Values
-from scalesplit.surrogate.workspace import Workspace
 
 PerChannel = Float[Tensor, " channel"]
 

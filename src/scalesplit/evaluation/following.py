@@ -12,12 +12,12 @@ from torch import Tensor
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.errors import DivergedError
 from scalesplit.evaluation.errors import ErrorSums, compare
-from scalesplit.surrogate.forecaster import Forecaster
-from scalesplit.surrogate.frames import Frames
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.steps import stored_frames, stored_static
-from scalesplit.surrogate.streaming import stream_rollout
-from scalesplit.surrogate.workspace import Workspace
+from scalesplit.execution.forecaster import Forecaster
+from scalesplit.execution.frames import Frames
+from scalesplit.execution.pairs import stored_frames, stored_static
+from scalesplit.execution.rollout import stream_rollout
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import Workspace
 
 SURROGATE, PERSISTENCE, PARENT_ALONE = "surrogate", "persistence", "Parent alone"
 SIMULATION, ERROR = "simulation", "error"
@@ -25,7 +25,7 @@ MEASURES = ("nmse", "nrmse", "vrmse", "correlation")
 
 
 @dataclass(frozen=True)
-class Moment:
+class RolloutStep:
     """One step of a rollout. A method that has diverged is missing from `predictions`."""
 
     # The trajectory and the frame that the rollout began at.
@@ -61,7 +61,7 @@ def follow(
     *,
     parent_alone: Surrogate | None = None,
     steps: int = 0,
-) -> Iterator[Moment]:
+) -> Iterator[RolloutStep]:
     """Roll out along `segment`, and on without a truth if `steps` is longer than that."""
     trajectory = segment[0].trajectory
     origin = trajectory, segment[0].start
@@ -86,7 +86,9 @@ def follow(
             truth = workspace.hold(stored_frames(data, [(trajectory, segment[index].end)]))
             errors = compare(predictions, truth, solids, workspace)
         taken = seconds[SURROGATE]
-        yield Moment(origin, index + 1, interval, static, solids, truth, predictions, errors, taken)
+        yield RolloutStep(
+            origin, index + 1, interval, static, solids, truth, predictions, errors, taken
+        )
 
 
 def without_child(model: Surrogate) -> Surrogate | None:

@@ -15,10 +15,10 @@ from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.following import MEASURES, PERSISTENCE, SURROGATE, follow
+from scalesplit.execution.forecaster import Forecaster
+from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import Budget
 from scalesplit.progress import note, track
-from scalesplit.surrogate.forecaster import Forecaster
-from scalesplit.surrogate.workspace import Workspace
 
 Role = Literal["test", "validation"]
 

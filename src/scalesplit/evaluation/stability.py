@@ -8,9 +8,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.evaluation.errors import compare
-from scalesplit.evaluation.following import PERSISTENCE, SIMULATION, SURROGATE, Moment
-from scalesplit.surrogate.frames import Frames
-from scalesplit.surrogate.workspace import Workspace
+from scalesplit.evaluation.following import PERSISTENCE, SIMULATION, SURROGATE, RolloutStep
+from scalesplit.execution.frames import Frames
+from scalesplit.execution.workspace import Workspace
 
 # A level has drifted once it lies this factor outside all that the simulation showed.
 LEVELS = {"standard deviation": 1.5, "change per step": 2.0}
@@ -38,7 +38,7 @@ class Stability:
         }
         self._previous: dict[str, Frames] = {}
 
-    def add(self, moment: Moment) -> None:
+    def add(self, moment: RolloutStep) -> None:
         if SURROGATE not in moment.predictions:
             self.diverged_at = self.diverged_at or moment.step
         current = {SIMULATION: moment.truth, SURROGATE: moment.predictions.get(SURROGATE)}

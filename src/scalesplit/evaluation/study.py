@@ -10,12 +10,12 @@ from torch import Tensor
 
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.anatomy import Anatomy
+from scalesplit.evaluation.decomposition import ErrorDecomposition
 from scalesplit.evaluation.following import (
     PARENT_ALONE,
     PERSISTENCE,
     SURROGATE,
-    Moment,
+    RolloutStep,
     follow,
     without_child,
 )
@@ -23,11 +23,11 @@ from scalesplit.evaluation.physics.record import Physics
 from scalesplit.evaluation.scoring import rollout_segments, unseen_pairs
 from scalesplit.evaluation.stability import Stability
 from scalesplit.evaluation.views import Views, spread
-from scalesplit.evaluation.wind.site import vertical_axis
-from scalesplit.hardware import Patience
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import Workspace
+from scalesplit.hardware import LazyCompile
 from scalesplit.progress import progress_bar
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.workspace import Workspace
+from scalesplit.wind.rollouts.site import vertical_axis
 
 # The pairs whose error is taken apart; each costs about two more predictions.
 DISSECTED_PAIRS = 3
@@ -35,7 +35,7 @@ DISSECTED_PAIRS = 3
 PATIENCE = 60.0
 MOST_STEPS = 100_000
 
-Observer = Callable[[Moment], None]
+Observer = Callable[[RolloutStep], None]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Study:
     # Of each prediction.
     seconds: list[float]
     # None without a Child.
-    anatomy: Anatomy | None
+    decomposition: ErrorDecomposition | None
     # These three follow the first rollout.
     physics: Physics
     stability: Stability
@@ -98,7 +98,7 @@ def run_study(
     methods = [SURROGATE, PERSISTENCE] + [PARENT_ALONE] * (alone is not None)
     physics = Physics(model.problem, compared, long_steps, workspace.budget)
     workspace = Workspace(workspace.budget, workspace.device, workspace.folder, physics.reserve)
-    anatomy = None if model.child is None else Anatomy(model, workspace)
+    decomposition = None if model.child is None else ErrorDecomposition(model, workspace)
     solids = data.statics.mask(segments[0][0].trajectory)
     up = None if solids is None else vertical_axis(data, solids)
     stability, views = Stability(workspace), Views(model.grid, len(model.channels), compared, up)
@@ -117,8 +117,8 @@ def run_study(
                 observe(moment)
             if SURROGATE in moment.predictions:
                 seconds.append(moment.seconds)
-                if anatomy and moment.step == 1 and index in dissected:
-                    anatomy.add(moment)
+                if decomposition and moment.step == 1 and index in dissected:
+                    decomposition.add(moment)
             show(len(seconds) / total)
         stability.close()
         return torch.stack(scores)
@@ -135,14 +135,14 @@ def run_study(
         one_step=torch.stack([table[0] for table in tables]),
         rollouts=torch.stack(tables[: len(segments)]),
         seconds=seconds,
-        anatomy=anatomy,
+        decomposition=decomposition,
         physics=physics,
         stability=stability,
         views=views,
     )
 
 
-def _require_finite(moment: Moment, data: Dataset, chain: Sequence[Pair]) -> None:
+def _require_finite(moment: RolloutStep, data: Dataset, chain: Sequence[Pair]) -> None:
     """Bad data must not pass for a diverged model."""
     _, truth, start = moment.errors[PERSISTENCE].squares.isfinite().all(1)
     if not (truth and start):
@@ -158,7 +158,7 @@ def patient(model: Surrogate) -> Iterator[None]:
     """Put off compiling, which a short study would never repay."""
     usual = [operator.patience for operator in model.operators]
     for operator in model.operators:
-        operator.patience = Patience(PATIENCE)
+        operator.patience = LazyCompile(PATIENCE)
     try:
         yield
     finally:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from scalesplit.evaluation.following import SURROGATE, Moment
+from scalesplit.evaluation.following import SURROGATE, RolloutStep
+from scalesplit.execution.frames import Frames
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import Region
-from scalesplit.surrogate.frames import Frames
 
 MOST_STEPS = 16
 # Over all planes, channels and steps of one field: this bounds the size of the page.
@@ -66,7 +66,7 @@ class Views:
         self.region: Region = x, y, z
         self.box: Float[np.ndarray, "2 channel x y z"] | None = None
 
-    def add(self, moment: Moment) -> None:
+    def add(self, moment: RolloutStep) -> None:
         if moment.step not in self._wanted or SURROGATE not in moment.errors:
             return
         assert moment.truth is not None

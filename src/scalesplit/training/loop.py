@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from scalesplit import ranks
 from scalesplit.errors import ScaleSplitError
+from scalesplit.execution import ranks
+from scalesplit.execution.surrogate import Surrogate
 from scalesplit.hardware import can_compile
+from scalesplit.model.operator import Operator
 from scalesplit.progress import note, progress_bar
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.operator import Operator
 from scalesplit.training.interruption import Interruption
-from scalesplit.training.optimizer import Optimizer
-from scalesplit.training.recipe import Stage, StageName
+from scalesplit.training.optimizers.optimizer import Optimizer
+from scalesplit.training.recipes.recipe import Stage, StageName
 from scalesplit.training.run_folder import Clock, Progress, Record, RunFolder
 from scalesplit.training.sampler import Sampler
 from scalesplit.training.update import Update
@@ -77,7 +77,7 @@ class StageRun:
 
     def __post_init__(self) -> None:
         self.operator = self.training.operator
-        self.update_count = self.stage.update_count(len(self.training.picks))
+        self.update_count = self.stage.update_count(len(self.training.indices))
         self.title = TITLES[self.name] if self.model.coarse_shape else "Network"
         self.network: nn.Module = self.operator.network
         if self.partner is not None:
@@ -160,7 +160,7 @@ class StageRun:
         self._require_finite(self.losses)
         batches = VALIDATION_BATCHES
         if self.operator.patch == self.operator.grid.shape:
-            batches = min(batches, math.ceil(len(self.validation.picks) / self.validation.batch))
+            batches = min(batches, math.ceil(len(self.validation.indices) / self.validation.batch))
         self.network.eval()
         error, persistence = validate(self.validation, batches, self.normalized_selection)
         self.network.train()

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from scalesplit.baselines.base import derivative
+from scalesplit.execution.frames import Batch
 from scalesplit.grid.grid import Periodicity
-from scalesplit.hardware import fusable
-from scalesplit.surrogate.frames import Batch
-from scalesplit.surrogate.operator import Inputs, Operator
+from scalesplit.hardware import compilable
+from scalesplit.model.operator import Inputs, Operator
+from scalesplit.paper.baselines.base import derivative
 
 SPACE = (2, 3, 4)
 # A patch quieter than this share of its channel's spread is judged as if it were this loud: the
@@ -15,7 +15,7 @@ SPACE = (2, 3, 4)
 QUIET = 0.02
 
 
-@fusable
+@compilable
 def loss(kind: str, operator: Operator, output: Batch, inputs: Inputs, following: Batch) -> Tensor:
     core = operator.core(inputs)
     target = operator.encode(following, core)

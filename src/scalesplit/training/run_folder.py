@@ -11,11 +11,10 @@ from pydantic import BaseModel
 from safetensors import safe_open
 from torch import Tensor
 
-from scalesplit import ranks
 from scalesplit.errors import ScaleSplitError
+from scalesplit.execution import ranks, storage
 from scalesplit.settings import Settings
-from scalesplit.surrogate import storage
-from scalesplit.training.recipe import Recipe, StageName
+from scalesplit.training.recipes.recipe import Recipe, StageName
 
 RUN_FILE = "run.json"
 HISTORY_FILE = "history.json"

@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from scalesplit import ranks
 from scalesplit.data import splits
 from scalesplit.data.dataset import Dataset
+from scalesplit.execution import ranks, storage
+from scalesplit.execution.frames import Frames
+from scalesplit.execution.pairs import FramePairs, stored_static
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import SUM_BLOCK, Workspace
 from scalesplit.grid.regions import blocks
 from scalesplit.grid.symmetry import IDENTITY, Symmetry, grid_symmetries
 from scalesplit.memory import MIB
+from scalesplit.model.operator import Operator
 from scalesplit.progress import note
-from scalesplit.surrogate import storage
-from scalesplit.surrogate.frames import Frames
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.operator import Operator
-from scalesplit.surrogate.steps import Steps, stored_static
-from scalesplit.surrogate.workspace import SUM_BLOCK, Workspace
-from scalesplit.training import planning, survey
+from scalesplit.training import survey
 from scalesplit.training.loop import TITLES, StageRun
-from scalesplit.training.recipe import Stage, StageName
+from scalesplit.training.recipes import planning
+from scalesplit.training.recipes.recipe import Stage, StageName
 from scalesplit.training.run_folder import (
     CHECKPOINT_FILE,
     HISTORY_FILE,
@@ -64,7 +64,7 @@ class Session:
         stages = list(self.run.recipe.stages.items())
         self.training = np.arange(len(self.split.train))
         self.validation = len(self.training) + np.arange(len(self.split.validation))
-        self.fine = Steps.of(self.data, self.split.train + self.split.validation).held(
+        self.fine = FramePairs.of(self.data, self.split.train + self.split.validation).held(
             self.workspace
         )
         if (progress := self.folder.read_progress()) is not None:
@@ -94,7 +94,7 @@ class Session:
         (self.folder.path / CHECKPOINT_FILE).unlink(missing_ok=True)
 
     @functools.cached_property
-    def coarse(self) -> Steps:
+    def coarse(self) -> FramePairs:
         assert self.model.coarse_shape is not None
         return self.fine.coarsened(self.model.coarse_shape, self.workspace)
 
@@ -160,7 +160,7 @@ class Session:
             wanted = seconds >= COMPILE_SECONDS and updates >= COMPILE_UPDATES
         progress.compiled = wanted
 
-    def _symmetries(self, stage: Stage, operator: Operator, steps: Steps) -> list[Symmetry]:
+    def _symmetries(self, stage: Stage, operator: Operator, steps: FramePairs) -> list[Symmetry]:
         # Buildings and other static inputs pin the flow to one orientation.
         if stage.symmetries is None or steps.static is not None:
             return [IDENTITY]

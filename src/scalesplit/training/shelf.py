@@ -6,10 +6,9 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.torch import load_file
 
-from scalesplit import ranks
-from scalesplit.surrogate import storage
-from scalesplit.surrogate.operator import Operator
-from scalesplit.training.recipe import StageName
+from scalesplit.execution import ranks, storage
+from scalesplit.model.operator import Operator
+from scalesplit.training.recipes.recipe import StageName
 from scalesplit.training.run_folder import History, Run
 
 

@@ -7,9 +7,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from scalesplit.execution.pairs import FramePairs
 from scalesplit.grid.patches import Patches
 from scalesplit.grid.symmetry import IDENTITY, Symmetry, generated, grid_symmetries
-from scalesplit.surrogate.steps import Steps
 
 SAMPLES = 96
 SIDE = 20
@@ -21,12 +21,12 @@ DIFFERENCE_TOLERANCE = 0.12
 Samples = Float[Tensor, "sample channel x y z"]
 
 
-def travel(steps: Steps, picks: np.ndarray) -> float:
+def travel(steps: FramePairs, indices: np.ndarray) -> float:
     """The distance in cells over which the flow differs as much as it does over one step.
 
     It needs no velocity field and no units.
     """
-    state, change = _samples(steps, picks)
+    state, change = _samples(steps, indices)
     in_time = change.square().mean((0, 2, 3, 4))
     moving = in_time > 0
     distances = range(1, max(max(state.shape[2:]) // 2, 2))
@@ -39,13 +39,15 @@ def travel(steps: Steps, picks: np.ndarray) -> float:
     return float(np.median(per_channel)) if per_channel else 0.0
 
 
-def data_symmetries(steps: Steps, picks: np.ndarray, ranks: tuple[int, ...]) -> list[Symmetry]:
+def data_symmetries(
+    steps: FramePairs, indices: np.ndarray, ranks: tuple[int, ...]
+) -> list[Symmetry]:
     """The grid's symmetries that leave the flow's moments as they are.
 
     The moments join the state, its gradient and its change, so they show a mean wind or field,
     gravity, rotation, and a vector that mirrors like vorticity.
     """
-    state, change = _samples(steps, picks)
+    state, change = _samples(steps, indices)
     channels = state.shape[1]
     gradient = torch.stack(torch.gradient(state, dim=(2, 3, 4)), 2).flatten(1, 2)
     values = torch.cat([torch.ones_like(state[:, :1]), state, change, gradient], 1)
@@ -75,10 +77,10 @@ def data_symmetries(steps: Steps, picks: np.ndarray, ranks: tuple[int, ...]) -> 
     return [symmetry for symmetry in allowed if symmetry in group]
 
 
-def _samples(steps: Steps, picks: np.ndarray) -> tuple[Samples, Samples]:
+def _samples(steps: FramePairs, indices: np.ndarray) -> tuple[Samples, Samples]:
     generator = np.random.default_rng(0)
     x, y, z = (min(size, SIDE) for size in steps.state.grid.shape)
-    chosen = picks[np.linspace(0, len(picks) - 1, SAMPLES).round().astype(int)]
+    chosen = indices[np.linspace(0, len(indices) - 1, SAMPLES).round().astype(int)]
     patches = Patches.random(steps.state.grid, (x, y, z), SAMPLES, generator)
     state, following = (
         steps.state.cut(rows[chosen], patches).cpu().double() for rows in (steps.starts, steps.ends)

@@ -7,20 +7,20 @@ from typing import Any
 
 import torch
 
-from scalesplit import ranks
 from scalesplit.data import splits
 from scalesplit.data.checks import require_trainable
 from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
+from scalesplit.execution import ranks, storage
+from scalesplit.execution.geometries import geometry_digests
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import SUM_BLOCK, Workspace
 from scalesplit.hardware import choose_device
 from scalesplit.memory import Budget
+from scalesplit.model.specification import Provenance, Specification
 from scalesplit.progress import note
-from scalesplit.surrogate import storage
-from scalesplit.surrogate.geometries import geometry_digests
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.specification import Provenance, Specification
-from scalesplit.surrogate.workspace import SUM_BLOCK, Workspace
-from scalesplit.training import planning
+from scalesplit.training.recipes import planning
+from scalesplit.training.recipes.budget import TrainingBudget, problem_of
 from scalesplit.training.run_folder import (
     TENSORBOARD_FOLDER,
     Clock,
@@ -29,7 +29,6 @@ from scalesplit.training.run_folder import (
     RunFolder,
 )
 from scalesplit.training.session import Session
-from scalesplit.training.situation import Situation, problem_of
 from scalesplit.training.tensorboard import tensorboard_log
 from scalesplit.training.warm_start import WarmStart
 
@@ -123,8 +122,8 @@ def _plan(
     workspace: Workspace,
     warm_start: WarmStart | None,
 ) -> Run:
-    situation = Situation.of(data, split, request.minutes or planning.DEFAULT_MINUTES, workspace)
-    recipe = planning.RECIPES[request.recipe](situation)
+    budget = TrainingBudget.of(data, split, request.minutes or planning.DEFAULT_MINUTES, workspace)
+    recipe = planning.RECIPES[request.recipe](budget)
     if warm_start is not None:
         recipe = warm_start.adapt(recipe)
     if data.fine_shape is not None:

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from scalesplit import ranks
+from scalesplit.execution import ranks
 from scalesplit.hardware import compilation
-from scalesplit.surrogate.operator import Operator
+from scalesplit.model.operator import Operator
 from scalesplit.training.losses import loss
-from scalesplit.training.optimizer import Optimizer
+from scalesplit.training.optimizers.optimizer import Optimizer
 from scalesplit.training.sampler import Example
 
 # Libraries choose kernels and allocate on their first calls, which a graph cannot record.

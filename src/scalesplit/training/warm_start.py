@@ -4,10 +4,10 @@ import hashlib
 from pathlib import Path
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.surrogate import storage
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.specification import Problem
-from scalesplit.training.recipe import Recipe
+from scalesplit.execution import storage
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.model.specification import Problem
+from scalesplit.training.recipes.recipe import Recipe
 
 
 class WarmStart:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from scalesplit import ranks
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.writers.inputs import protect_input
 from scalesplit.data.writers.series import check_output, create_series
 from scalesplit.errors import DivergedError, ScaleSplitError
-from scalesplit.evaluation.wind.options import WindOptions
-from scalesplit.evaluation.wind.study import rollout
+from scalesplit.execution import ranks
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import GIB, Budget
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.workspace import Workspace
-from scalesplit.workflows.starting_point import Scene
+from scalesplit.wind.rollouts.options import WindOptions
+from scalesplit.wind.rollouts.starting_point import Scene
+from scalesplit.wind.rollouts.study import rollout
 
 
 def predict_to_file(

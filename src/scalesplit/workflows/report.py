@@ -8,19 +8,19 @@ from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.scoring import open_for
 from scalesplit.evaluation.study import Effort, patient, run_study
-from scalesplit.evaluation.wind.options import WindOptions
-from scalesplit.evaluation.wind.study import WindStudy
+from scalesplit.execution.storage import load
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import MIB, Budget
 from scalesplit.report.content import Section
 from scalesplit.report.document import Report
 from scalesplit.report.sections.summary import report_sections
 from scalesplit.report.viewer import viewer_content
-from scalesplit.report.wind.sections import TITLE as WIND_TITLE
-from scalesplit.report.wind.sections import wind_sections
-from scalesplit.surrogate.model import Surrogate
-from scalesplit.surrogate.storage import load
-from scalesplit.surrogate.workspace import Workspace
 from scalesplit.training.run_folder import HISTORY_FILE, read_history
+from scalesplit.wind.report.sections import TITLE as WIND_TITLE
+from scalesplit.wind.report.sections import wind_sections
+from scalesplit.wind.rollouts.options import WindOptions
+from scalesplit.wind.rollouts.study import WindStudy
 
 # What the statistics and the figures take, however small the blocks of a prediction are.
 WORKING_BYTES = 320 * MIB
@@ -66,7 +66,7 @@ def build_report(
     # First, so that a bad wind option is refused before the long part.
     wind_study, on_wind = _plan_wind(model, data, workspace, wind or WindOptions())
     with patient(model):
-        listeners = [] if wind_study is None else [wind_study.overhear]
+        listeners = [] if wind_study is None else [wind_study.callback]
         study = run_study(model, data, workspace, effort, listeners)
         on_wind += [] if wind_study is None else wind_sections(wind_study)
     return Report(title, report_sections(study, history, on_wind), viewer_content(study))

@@ -5,13 +5,13 @@ from collections import defaultdict
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, channel_slices
 from scalesplit.evaluation.errors import Difference
-from scalesplit.evaluation.following import ERROR, SIMULATION, SURROGATE, Moment
+from scalesplit.evaluation.following import ERROR, SIMULATION, SURROGATE, RolloutStep
 from scalesplit.evaluation.physics import scales, turbulence
 from scalesplit.evaluation.physics.gradients import gradient_samples
+from scalesplit.execution.frames import Frames
 from scalesplit.grid.grid import AXES
 from scalesplit.memory import Budget
-from scalesplit.surrogate.frames import Frames
-from scalesplit.surrogate.specification import Problem
+from scalesplit.model.specification import Problem
 
 SHELLS = "shells"
 # Averages are taken at about this many steps of the compared rollout, and as many after it.
@@ -51,7 +51,7 @@ class Physics:
         self.structure = defaultdict(dict)
         self.densities: dict[int, dict[str, turbulence.Densities]] = defaultdict(dict)
 
-    def add(self, moment: Moment) -> None:
+    def add(self, moment: RolloutStep) -> None:
         step, solids = moment.step, moment.solids
         candidates = {SIMULATION: moment.truth, SURROGATE: moment.predictions.get(SURROGATE)}
         sources = {source: frames for source, frames in candidates.items() if frames is not None}
@@ -68,7 +68,7 @@ class Physics:
                 error = Difference(sources[SURROGATE], sources[SIMULATION])
                 self._add_spectra(field, ERROR, error, moment)
 
-    def _add_spectra(self, field: str, source: str, frames: Frames, moment: Moment) -> None:
+    def _add_spectra(self, field: str, source: str, frames: Frames, moment: RolloutStep) -> None:
         channels = self.vectors[field]
         if self.uses_shells:
             spectra = {SHELLS: scales.shell_spectrum(frames, channels)}
@@ -80,7 +80,7 @@ class Physics:
         for direction, spectrum in spectra.items():
             self.spectra[field, direction, moment.step][source] = spectrum
 
-    def _add_details(self, source: str, frames: Frames, moment: Moment) -> None:
+    def _add_details(self, source: str, frames: Frames, moment: RolloutStep) -> None:
         channels, step = self.vectors[VELOCITY], moment.step
         for axis in self.axes:
             functions = scales.structure_functions(frames, channels, moment.solids, axis)

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from scalesplit.evaluation.errors import fluid_cells
 from scalesplit.evaluation.physics.gradients import BLOCK_CELLS, cell_volumes
+from scalesplit.execution.frames import Frames
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import blocks
-from scalesplit.surrogate.frames import Frames
 
 # One component, its transform and the transform's workspace.
 SHELL_BYTES_PER_CELL = 16

@@ -5,7 +5,7 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from scalesplit.evaluation.anatomy import ALONE
+from scalesplit.evaluation.decomposition import ALONE
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Cell, Curve, Finding, Section, Table, counted, number
@@ -31,11 +31,11 @@ def parent_readout(rho_squared: float, error: float) -> Finding:
 
 def decomposition_section(study: Study) -> Section:
     title = "Would a better Parent help?"
-    if study.anatomy is None or study.model.parent is None:
+    if study.decomposition is None or study.model.parent is None:
         return Section(title, left_out="This needs a model with both a Parent and a Child.")
-    if not study.anatomy.decompositions:
+    if not study.decomposition.decompositions:
         return Section(title, left_out=DIVERGED)
-    means = torch.stack(study.anatomy.decompositions).nanmean(0)
+    means = torch.stack(study.decomposition.decompositions).nanmean(0)
     parts = torch.cat([means, means.nanmean(1, keepdim=True)], 1).T.tolist()
     totals = [rho + eta + 2 * chi for rho, eta, chi in parts]
     rows: list[list[Cell]] = [
@@ -45,7 +45,7 @@ def decomposition_section(study: Study) -> Section:
         )
     ]
     columns = ["channel", "rho", "eta", "chi", "NMSE with a perfect Parent", "NMSE"]
-    pairs = counted(len(study.anatomy.decompositions), "test pair")
+    pairs = counted(len(study.decomposition.decompositions), "test pair")
     readout = parent_readout(parts[-1][0], totals[-1])
     explanation = (
         "The Child is run a second time, on the true coarse future instead of the Parent's "
@@ -62,33 +62,35 @@ def decomposition_section(study: Study) -> Section:
 
 
 def position_section(study: Study) -> Section:
-    title, anatomy = "Error by position in the Child's patch", study.anatomy
-    if anatomy is None:
+    title, decomposition = "Error by position in the Child's patch", study.decomposition
+    if decomposition is None:
         return Section(title, left_out="The model has no Child.")
-    if anatomy.takes_whole_grid:
+    if decomposition.takes_whole_grid:
         return Section(title, left_out="The network takes the whole grid at once.")
-    if not anatomy.patch_count:
+    if not decomposition.patch_count:
         return Section(title, left_out=DIVERGED)
-    errors = {kind: np.ma.masked_invalid(cube) for kind, cube in anatomy.error_by_position.items()}
-    interior = np.zeros(anatomy.patch, bool)
+    errors = {
+        kind: np.ma.masked_invalid(cube) for kind, cube in decomposition.error_by_position.items()
+    }
+    interior = np.zeros(decomposition.patch, bool)
     interior[1:-1, 1:-1, 1:-1] = True
-    thirds = tuple(slice(size // 3, size - size // 3) for size in anatomy.patch)
+    thirds = tuple(slice(size // 3, size - size // 3) for size in decomposition.patch)
     faces, centre = (
         float(np.ma.filled(errors[ALONE][part].mean(), np.nan)) for part in (~interior, thirds)
     )
     notes = [
-        f"One-step NMSE in {anatomy.patch_count} randomly placed patches of "
-        f"{'×'.join(map(str, anatomy.patch))} cells: {number(faces)} on their faces and "
+        f"One-step NMSE in {decomposition.patch_count} randomly placed patches of "
+        f"{'×'.join(map(str, decomposition.patch))} cells: {number(faces)} on their faces and "
         f"{number(centre)} at their centre.",
         "This Child reads a halo round each tile, so tiles meet without a seam: any pattern here "
         "comes from the flow in the sampled patches."
-        if anatomy.child.network.halo
+        if decomposition.child.network.halo
         else "A prediction overlaps its patches and gives their faces little weight. After "
         "blending, the error at the patches' real places should show no seam.",
     ]
     if not all(study.model.grid.periodic):
         notes.append("A slope along an axis that is not periodic reflects the flow itself.")
-    longest = max(anatomy.patch)
+    longest = max(decomposition.patch)
     curves = {}
     for kind, cube in errors.items():
         lines = {

@@ -1,1 +1,0 @@
-"""Wind between buildings: where it is measured, its statistics, and comfort classes."""

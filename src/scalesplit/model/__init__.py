@@ -1,0 +1,1 @@
+"""Tensors in, tensors out, on any extent: the networks and what they are told."""

@@ -1,0 +1,79 @@
+"""What all networks share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from scalesplit.grid.grid import Periodicity, Shape
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """What a network is connected to. Its input is the state, then `context` more channels."""
+
+    channels: int
+    context: int
+    conditioned: bool
+    patch: Shape
+    # Which axes wrap around within one input; only a whole periodic axis does.
+    periodic: Periodicity = (False, False, False)
+    # Of the state's fields: 0 for a scalar, 1 for a vector.
+    ranks: tuple[int, ...] = ()
+
+
+class Backbone(nn.Module):
+    """Maps normalized (batch, channel, x, y, z) tensors; weights and results are float32."""
+
+    # The precision of the products inside.
+    dtype: torch.dtype = torch.float32
+    # Cells on each side of the input that the output lacks. A network with a halo is local: it
+    # gives the same values on tiles of any size.
+    halo: int = 0
+    # Whether it needs a vector's components scaled alike, and not shifted.
+    equivariant: bool = False
+
+    def forward(
+        self,
+        inputs: Float[Tensor, "batch input x y z"],
+        condition: Float[Tensor, "batch channel x y z"] | None = None,
+    ) -> Float[Tensor, "batch channel core_x core_y core_z"]:
+        raise NotImplementedError
+
+    def bytes_per_cell(self) -> int:
+        """Working memory of a forward pass without gradients."""
+        raise NotImplementedError
+
+
+def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    """The function's result; its activations are computed again in the backward pass."""
+    return checkpoint(function, *arguments, use_reentrant=False, preserve_rng_state=False)
+
+
+def pointwise(
+    values: Float[Tensor, "*cells input"], weight: Tensor, bias: Tensor | None = None
+) -> Float[Tensor, "*cells output"]:
+    """A linear map of the last axis, in the precision of `values`."""
+    dtype = values.dtype
+    late_bias = torch.compiler.is_compiling() and bias is not None
+    weight, early_bias = weight.to(dtype), None if bias is None or late_bias else bias.to(dtype)
+    if values.is_cpu and dtype == torch.float32 and min(weight.shape) >= 16:
+        # As a convolution this goes to oneDNN, which on AMD processors is twice as fast as MKL.
+        # Dilation means nothing to a 1 x 1 kernel, but makes torch choose oneDNN on one thread too.
+        image = values.reshape(1, len(values), -1, values.shape[-1]).permute(0, 3, 1, 2)
+        kernel = weight[:, None, None, :].permute(0, 3, 1, 2)
+        image = nn.functional.conv2d(image, kernel, early_bias, dilation=2)
+        result = image.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
+    else:
+        result = nn.functional.linear(values, weight, early_bias)
+    # Added apart, the bias fuses into whatever comes next instead of costing a pass of its own.
+    return (result.float() + bias).to(dtype) if late_bias and bias is not None else result
+
+
+class Pointwise(nn.Linear):
+    def forward(self, values: Tensor) -> Tensor:
+        return pointwise(values, self.weight, self.bias)

@@ -1,0 +1,86 @@
+"""The default Parent: the local network on a whole field, with one layer that sees all of it.
+
+Pressure answers at once to the whole flow, through filters such as k_i k_j / k². They are smooth
+in the wavenumber, so a few weights a channel describe them, where an FNO spends a matrix a mode.
+"""
+
+import itertools
+from typing import Literal
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from scalesplit.grid.grid import Periodicity, Shape
+from scalesplit.model.networks.backbone import Backbone, InputSpec
+from scalesplit.model.networks.local import Convolution, ConvolutionSettings, Hidden, LocalNetwork
+from scalesplit.model.networks.spectral import Transform
+
+MOST_MODES = 12
+# The widths of the radial profiles, in cycles a cell.
+BANDS = (0.07, 0.15, 0.3, np.inf)
+# An open axis is taken as this much longer and empty there, so that its ends stay apart.
+OPEN_PERIOD = 1.5
+
+
+class HybridSettings(ConvolutionSettings):
+    kind: Literal["hybrid"] = "hybrid"
+
+    def build(self, spec: InputSpec) -> Backbone:
+        return HybridNetwork(self, spec)
+
+
+class Filter(nn.Module):
+    """Multiplies each channel's spectrum by its own sum of directional and radial profiles."""
+
+    profiles: Float[Tensor, "mode profile"]
+
+    def __init__(self, width: int, shape: Shape, periodic: Periodicity) -> None:
+        super().__init__()
+        x, y, z = (min(size // 2, MOST_MODES) for size in shape)
+        periods = np.where(periodic, 1, OPEN_PERIOD) * shape
+        self.transform = Transform(shape, (x, y, z), periods.tolist())
+        frequencies = self.transform.frequencies
+        size = np.linalg.norm(frequencies, axis=0)
+        directions = frequencies / np.where(size > 0, size, 1)
+        profiles = [
+            first * second * np.exp(-((size / band) ** 2))
+            for first, second in itertools.combinations_with_replacement(directions, 2)
+            for band in BANDS
+        ]
+        # The mean has no direction, and so needs a profile of its own.
+        table = torch.tensor(np.stack([*profiles, size == 0], 1), dtype=torch.float32)
+        self.register_buffer("profiles", table, persistent=False)
+        channels = width // 2
+        self.weight = nn.Parameter(0.3 * torch.randn(channels, table.shape[1]))
+        self.narrow = Convolution(width, channels, 1)
+        self.widen = Convolution(channels, width, 1, gain=0.3)
+
+    def forward(self, hidden: Hidden) -> Hidden:
+        field = self.narrow(hidden).permute(3, 1, 2, 0, 4)
+        gains = (self.profiles @ self.weight.T).to(hidden.dtype)
+        field = self.transform.inverse(self.transform(field) * gains[:, None]).view(field.shape)
+        return hidden + self.widen(field.permute(3, 1, 2, 0, 4).contiguous())
+
+
+class HybridNetwork(LocalNetwork):
+    def __init__(self, settings: HybridSettings, spec: InputSpec) -> None:
+        super().__init__(settings, spec)
+        self.halo, self.periodic = 0, spec.periodic
+        self.filter = Filter(settings.width, spec.patch, spec.periodic)
+
+    def block_input(self, index: int, hidden: Hidden) -> Hidden:
+        return self.surrounded(self.filter(hidden) if index == len(self.blocks) // 2 else hidden, 1)
+
+    def surrounded(self, hidden: Hidden, cells: int) -> Hidden:
+        """More cells all round: the far side's on a periodic axis, else zeros."""
+        for axis, periodic in enumerate(self.periodic, start=1):
+            if periodic:
+                size = hidden.shape[axis]
+                copies = torch.cat([hidden] * -(-cells // size), axis) if cells > size else hidden
+                ends = copies.narrow(axis, -cells, cells), hidden, copies.narrow(axis, 0, cells)
+                hidden = torch.cat(ends, axis)
+        edges = [cells * (not periodic) for periodic in self.periodic[::-1] for _ in range(2)]
+        return pad(hidden, (0, 0, *edges)) if any(edges) else hidden

@@ -1,0 +1,1 @@
+"""The paper's baselines, its published recipes, and the studies that compare them."""

@@ -1,0 +1,68 @@
+"""The honest rival on our own flows: their solver, run on the stored grid."""
+
+import math
+
+import numpy as np
+import torch
+
+from scalesplit.data import splits
+from scalesplit.data.dataset import Dataset
+from scalesplit.errors import DivergedError
+from scalesplit.execution.forecaster import Forecaster
+from scalesplit.execution.frames import Frames, Values
+from scalesplit.execution.pairs import FramePairs
+from scalesplit.execution.workspace import Workspace
+from scalesplit.flows.flow import Flow
+from scalesplit.grid.regions import whole
+from scalesplit.model.specification import Architecture, Provenance, Specification
+from scalesplit.training.recipes.budget import problem_of
+from scalesplit.workflows.simulate import EXAMPLES, SIZES
+
+
+def own_flow(data: Dataset, device: torch.device) -> Flow | None:
+    """The example flow with these fields, this grid and this very time step, if it has a rival."""
+    if data.shape[0] not in SIZES:
+        return None
+    steps = np.diff(data.times())
+    for example in EXAMPLES.values():
+        flow = example.create(size=data.shape[0], seed=0, device=device)
+        if (
+            flow.step_on_stored_grid is not None
+            and (flow.fields, flow.grid.shape) == (data.fields, data.shape)
+            and np.allclose(flow.grid.spacing, data.grid.spacing, rtol=1e-4)
+            and np.allclose(steps, flow.interval, rtol=1e-3)
+        ):
+            return flow
+    return None
+
+
+class Solver(Forecaster):
+    def __init__(self, data: Dataset, device: torch.device) -> None:
+        split = splits.split_pairs(data)
+        # With the data's fingerprint, it is scored on the same test set as the models.
+        fingerprint = splits.fingerprint(splits.frame_digests(data), split)
+        super().__init__(
+            Specification(
+                problem=problem_of(data, split),
+                architecture=Architecture(parent=None, child=None),
+                provenance=Provenance(fingerprint=fingerprint),
+            )
+        )
+        flow = own_flow(data, device)
+        assert flow is not None and flow.step_on_stored_grid is not None
+        self.step, self.lag, self._device = flow.step_on_stored_grid, data.lag, device
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    def advance(self, step: FramePairs, following: Frames, workspace: Workspace) -> None:
+        everywhere = whole(self.grid.shape)
+        frame = step.state.read(0, everywhere).to(self.device)
+        for _ in range(self.lag):
+            frame = self.step(frame)
+        following.write(0, everywhere, frame)
+
+    def require_bounded(self, values: Values, step: int) -> None:
+        if not math.isfinite(values.sum()):
+            raise DivergedError(f"The solver diverged at step {step}.")

@@ -1,1 +1,0 @@
-"""Parent, Child and their composition."""

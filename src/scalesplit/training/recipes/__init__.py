@@ -1,0 +1,1 @@
+"""What is trained and how, sized to the data and the time."""

@@ -1,0 +1,1 @@
+"""Weather, wind roses and comfort criteria."""

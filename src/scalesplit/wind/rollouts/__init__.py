@@ -1,0 +1,1 @@
+"""Wind statistics from a surrogate's rollouts."""

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import map_coordinates
+
+from scalesplit.model.networks.backbone import InputSpec
+from scalesplit.model.networks.hybrid import Filter, HybridSettings
+from scalesplit.model.networks.local import LocalSettings
+from scalesplit.model.networks.warp import DISPLACEMENT_SCALE, upstream_differences
+
+
+def built(settings, shape, periodic=(False,) * 3):
+    torch.manual_seed(0)
+    network = settings.build(InputSpec(2, 1, False, shape, periodic))
+    torch.nn.init.normal_(network.project.weight)
+    return network
+
+
+@given(depth=st.integers(1, 3), sweep=st.integers(0, 3), start=st.tuples(*[st.integers(0, 2)] * 3))
+def test_a_cell_depends_on_its_halo_alone(depth, sweep, start):
+    network = built(LocalSettings(width=4, depth=depth, sweep=sweep), (3, 3, 3))
+    side = 2 * network.halo + 1
+    field = 3 * torch.randn(1, 3, side + 2, side + 3, side + 4)
+    alone = network(field[:, :, *(slice(first, first + side) for first in start)])
+    torch.testing.assert_close(alone.flatten(), network(field)[0, :, *start], rtol=1e-3, atol=1e-3)
+
+
+@given(seed=st.integers(0, 99), reach=st.integers(1, 3))
+def test_sweeps_sample_where_scipy_does(seed, reach):
+    generator = np.random.default_rng(seed)
+    shape = np.array([3, 4, 2])
+    state, shifts = generator.normal(size=shape + 2 * reach), generator.normal(size=(*shape, 6))
+    actual = upstream_differences(
+        torch.tensor(state).float()[None, ..., None], torch.tensor(shifts)[None]
+    )
+    for head in range(2):
+        cells = reach * np.tanh(DISPLACEMENT_SCALE * shifts[..., 3 * head : 3 * head + 3] / reach)
+        places = np.indices(shape) + reach + np.moveaxis(cells[..., ::-1], -1, 0)
+        expected = map_coordinates(state, places, order=1) - state[(slice(reach, -reach),) * 3]
+        np.testing.assert_allclose(actual[0, ..., head], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("sweep", [0, 3])
+def test_the_parent_commutes_with_shifts_along_periodic_axes(sweep):
+    shape = (8, 2, 5)
+    network = built(HybridSettings(width=4, depth=2, sweep=sweep), shape, (True, True, False))
+    field = torch.randn(1, 3, *shape)
+    shifted = network(field.roll((3, 1), (2, 3)))
+    torch.testing.assert_close(shifted, network(field).roll((3, 1), (2, 3)), rtol=1e-3, atol=1e-3)
+
+
+def test_the_filter_can_be_the_pressure_projection():
+    """One profile is k_x k_y / k², which only scales a plane wave."""
+    shape = (8, 6, 10)
+    layer = Filter(2, shape, (True,) * 3)
+    with torch.no_grad():
+        layer.weight.zero_()[0, 7] = 1
+        layer.narrow.weight.copy_(torch.tensor([[1.0, 0]]))
+        layer.widen.weight.copy_(torch.tensor([[0.0], [1]]))
+    frequency = np.array([2, -1, 3]) / shape
+    wave = np.cos(2 * np.pi * np.tensordot(frequency, np.indices(shape), 1) + 0.3)
+    result = layer(torch.tensor(np.stack([wave, 0 * wave], -1)).float()[None])[0, ..., 1]
+    gain = frequency[0] * frequency[1] / (frequency @ frequency)
+    np.testing.assert_allclose(result.detach(), gain * wave, atol=1e-5)

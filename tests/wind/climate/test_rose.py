@@ -1,0 +1,81 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scalesplit import ScaleSplitError
+from scalesplit.wind.climate.rose import Sector, read_wind_rose
+
+EXPECTED = [Sector(0, 0.125), Sector(247.5, 0.875)]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("rose") / "rose.csv"
+
+    def read(text, encoding="utf-8"):
+        path.write_bytes(text.encode(encoding))
+        return read_wind_rose(path)
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "direction,frequency\n0,0.125\n247.5,0.875\n",
+        "Wind Direction (°);Frequency (%)\r\n360°;12,5\r\n247,5°;87,5\r\n;\r\nTotal;100\r\n",
+        'Airport, 1991-2020\n\n"Sector","Probability",Remark\n N ,"12,5%",\nWSW,87.5 %,often\n',
+        "direction;hours\n[deg];[h]\n0;1 000\n247,5;7 000\n",
+        "hours\tdirection\n100\tnorth\n700\twest-southwest\n",
+        "sep=;\ndirection;share\n348.75-11.25;1\n236.25-258.75;7\n90;0\n",
+    ],
+)
+def test_spreadsheet_forms_read_alike(read, text, encoding):
+    assert read(text, encoding) == EXPECTED
+
+
+def test_speeds_in_every_layout(read):
+    assert read("direction,frequency,speed (km/h)\nW,3,18\ncalm,1,\n") == [
+        Sector(270, 0.75, (5, 5))
+    ]
+    assert read("direction,frequency,speed\n,%,km/h\nW,3,18\n") == [Sector(270, 1, (5, 5))]
+    assert read("sector,f,Weibull A,Weibull k\n90,1,6,2\n") == [Sector(90, 1, weibull=(6, 2))]
+    assert read("direction,speed,frequency\n90,2-4,1\n") == [Sector(90, 1, (2, 4))]
+    assert read(",<2,2-6,>6,Total\nE,1,,3,4\nTotal,1,0,3,4\n") == [
+        Sector(90, 0.25, (0, 2)),
+        Sector(90, 0.75, (6, 9)),
+    ]
+
+
+@given(st.lists(st.integers(1, 999), min_size=1, max_size=36), st.sampled_from(",;\t"))
+def test_shares_are_of_the_total(read, hours, mark):
+    rows = "".join(f"{10 * index}{mark}{count}\n" for index, count in enumerate(hours))
+    shares = [sector.share for sector in read(f"direction{mark}hours\n{rows}")]
+    assert shares == pytest.approx([count / sum(hours) for count in hours])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no row of headings"),
+        ("0,10\n90,20\n", "no row of headings"),
+        ("direction;hours\n0;1.234\n90;850\n", r"line 2: '1.234' is ambiguous"),
+        ('direction,hours\n0,"1,234"\n90,850\n', "ambiguous"),
+        ("direction,frequency\n0,12,5\n", "more cells than headings"),
+        ("direction,frequency\n0,12%\n90,0.1\n", "line 3.*lacks the %"),
+        ("direction,frequency\n0,1\n360,1\n", "twice"),
+        ("direction,frequency\n0,-1\n", "zero or more"),
+        ("direction,frequency\n0,\n", "line 2"),
+        ("direction,frequency\nup,1\n", "compass point"),
+        ("direction,frequency\n# seen, in May\n#N/A,1\n90,2\n", "line 3: '#N/A'"),
+        ("direction,frequency\n400,1\n", "over 360"),
+        ("direction,frequency\n0,0\n", "above zero"),
+        ("direction,summer frequency,winter frequency\n0,1,2\n", "two columns"),
+        ("direction,frequency,A\n0,1,6\n", "both A and k"),
+        ("direction,0-2,02-Apr,4-6\n0,1,1,1\n", "no range of speeds"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_named(read, text, message):
+    with pytest.raises(ScaleSplitError, match=message):
+        read(text)
