@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,17 +31,17 @@ class Pair(NamedTuple):
 
 
 class Dataset:
-    """Made by `open_dataset` or `from_arrays`. Values are float32, in physical units."""
+    """Made by `open_dataset` or `from_arrays`. Values are in physical units."""
 
     def __init__(
         self,
         store: Store,
         origin: dict[str, Any] | None,
         given_split: Mapping[str, tuple[int, ...]] | None = None,
-        doubt: str | None = None,
+        ambiguity: str | None = None,
     ) -> None:
-        """`doubt` says what could not be inferred about the axes; `grid` raises it."""
-        self.store, self._doubt = store, doubt
+        """`ambiguity` says what could not be inferred about the axes; `grid` raises it."""
+        self.store, self._ambiguity = store, ambiguity
         self.note = Notes()
         for message in store.notes:
             self.note(message)
@@ -56,6 +57,8 @@ class Dataset:
         self.fields: tuple[Field, ...] = store.moving.fields
         self.channels: tuple[str, ...] = channel_names(self.fields)
         self.trajectory_count: int = len(store.trajectories)
+        # What the mark says, where the data are one of our own predictions.
+        self.prediction: dict[str, Any] | None = None
         self.lag: int = store.options.lag
 
     def __repr__(self) -> str:
@@ -64,9 +67,14 @@ class Dataset:
     @cached_property
     def grid(self) -> Grid:
         """Infers and notes what is unknown, or raises naming the option to add."""
-        if self._doubt is not None:
-            raise ScaleSplitError(self._doubt)
+        if self._ambiguity is not None:
+            raise ScaleSplitError(self._ambiguity)
         return self.geometry.grid()
+
+    @property
+    def dtype(self) -> np.dtype:
+        """Of `read` and `frame`: float32, or float64 where a large offset needs its digits."""
+        return self.store.dtype
 
     @property
     def has_units(self) -> bool:
@@ -97,7 +105,7 @@ class Dataset:
         gaps = timing.gaps(times)
         if gaps.any():
             named = [
-                f"{index} and {index + 1} (times {times[index]:g} and {times[index + 1]:g})"
+                f"{index} and {index + 1} (times {times[index]:.12g} and {times[index + 1]:.12g})"
                 for index in np.flatnonzero(gaps)
             ]
             more = f", and across {len(named) - 8} more gaps" if len(named) > 8 else ""
@@ -116,7 +124,7 @@ class Dataset:
         regions = blocks(self.shape, _BLOCK_CELLS)
         if len(regions) == 1:
             return self.read(index, whole(self.shape), trajectory)
-        values = np.empty((len(self.channels), *self.shape), dtype=np.float32)
+        values = np.empty((len(self.channels), *self.shape), dtype=self.dtype)
         for region in regions:
             values[:, *region] = self.read(index, region, trajectory)
         return values
@@ -127,7 +135,7 @@ class Dataset:
         store, region = self.store, self._inside(region)
         frame = store.trajectories[trajectory].frames[index]
         wraps = self.geometry.wraps if store.staggered else None
-        values = read_box(frame, store.moving.sources, region, wraps)
+        values = read_box(frame, store.moving.sources, region, wraps, dtype=store.dtype)
         if np.isnan(values.min()) and (mask := self.statics.mask(trajectory)) is not None:
             values[np.isnan(values) & mask.read(region)] = 0
         return values
@@ -137,13 +145,17 @@ class Dataset:
 
     def _check(self, index: int, trajectory: int) -> None:
         count = self.frame_count(trajectory)
-        if not -count <= index < count:
+        if not isinstance(index, Integral) or not -count <= index < count:
             raise ScaleSplitError(f"{self.name} has frames 0 to {count - 1}, and no frame {index}.")
 
     def _inside(self, region: Region) -> Region:
-        x, y, z = (
-            slice(*span.indices(size)[:2]) for span, size in zip(region, self.shape, strict=True)
-        )
+        try:
+            spans = zip(region, self.shape, strict=True)
+            x, y, z = (slice(*span.indices(size)[:2]) for span, size in spans)
+        except (AttributeError, TypeError, ValueError):
+            raise ScaleSplitError(
+                f"A box is three slices, such as np.s_[0:8, :, 4:], and not {region!r}."
+            ) from None
         for span, asked in zip((x, y, z), region, strict=True):
             if (
                 span.start >= span.stop

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES
 
 VELOCITY = "velocity"
@@ -19,6 +20,13 @@ class Field:
 
     name: str
     rank: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or self.rank not in (0, 1, 2):
+            raise ScaleSplitError(
+                f"A Field takes a name and a rank of 0 (scalar), 1 (vector) or 2 (tensor), and "
+                f"not {self.name!r} and {self.rank!r}."
+            )
 
     @property
     def channels(self) -> tuple[str, ...]:

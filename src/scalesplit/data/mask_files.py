@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scalesplit.data.readers.contents import LazyArray, blaming
+from scalesplit.data.readers.contents import LazyArray, wrap_errors
 from scalesplit.data.readers.formats import stored_arrays
 from scalesplit.data.readers.stored import Stored, axis_of
 from scalesplit.data.solids import Cells
@@ -27,7 +27,7 @@ def read_mask_file(
     The reading with the axes in `order` comes first.
     """
     sizes = dict(zip(AXES, map(len, coordinates), strict=True))
-    with blaming(path):
+    with wrap_errors(path):
         if path.suffix.lower() == ".txt":
             return [_from_cell_list(path, tuple(sizes.values()))], False
         arrays = {array.name: array for array in stored_arrays(path) if len(array.shape) in (2, 3)}
@@ -58,7 +58,7 @@ def _misfit(path: Path, shape: Sequence[int], coordinates: Sequence[np.ndarray])
 
 
 def _marked(path: Path, array: LazyArray, letters: str, region: Region) -> Cells:
-    with blaming(path):
+    with wrap_errors(path):
         values = np.asarray(array[tuple(region[AXES.index(letter)] for letter in letters)])
     return values.transpose([letters.index(axis) for axis in AXES]) > 0.5
 
@@ -119,7 +119,7 @@ def _from_palm(path: Path, arrays: dict[str, Stored], coordinates: Sequence[np.n
 
     def find(region: Region) -> Cells:
         x, y, z = region
-        with blaming(path):
+        with wrap_errors(path):
             columns = np.asarray(buildings.array[slice(None), y, x]).T == 1
         level = np.arange(z.start, z.stop) - buried[x, y, None] + 1
         built = np.take_along_axis(columns, level.clip(0, columns.shape[2] - 1), axis=2)

@@ -1,6 +1,7 @@
 """Turning the names in a file into fields: which arrays are the components of which vector."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -75,6 +76,10 @@ def find_fields(
             continue
         numbered = [f"{variable.name}_{component}" for component in range(count)]
         names = variable.channels or ([variable.name] if count == 1 else numbered)
+        if repeated := [name for name, times in Counter(names).items() if times > 1]:
+            raise ScaleSplitError(
+                f"Two channels are named '{repeated[0]}'; give each its own name with --channels."
+            )
         for label, source in zip(names, sources, strict=True):
             scalars[f"{source[0]}_{label}" if label in scalars else label] = source
     asked = [
@@ -94,7 +99,8 @@ def find_fields(
         taken.add(name)
     if len({field.name for field, _ in asked}) < len(asked):
         raise ScaleSplitError("Two fields have the same name; rename one with --vector.")
-    return dict(sorted(asked, key=lambda entry: min(map(order.index, entry[1]))))
+    position = {source: index for index, source in enumerate(order)}
+    return dict(sorted(asked, key=lambda entry: min(position[source] for source in entry[1])))
 
 
 def match_name(name: str, known: Sequence[str]) -> str:

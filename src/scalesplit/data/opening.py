@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.fields import SOLID, Field, channel_names, channel_slices
-from scalesplit.data.inference.ordering import settle
+from scalesplit.data.fields import SOLID, Field, channel_slices
+from scalesplit.data.inference.ordering import infer_axes
 from scalesplit.data.options import parse_options, read_toml
-from scalesplit.data.readers.contents import Contents, Variable, blaming, require_sane
+from scalesplit.data.readers.contents import Contents, Variable, require_sane, wrap_errors
 from scalesplit.data.readers.finding import find_files, split_of
 from scalesplit.data.readers.folder import describe_folder
 from scalesplit.data.readers.frame_folders import join_frame_folders
+from scalesplit.data.readers.in_memory import MaskedAsNan, plain_frames, plain_solid, plain_times
+from scalesplit.data.readers.predictions import read_mark
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Grid
@@ -30,23 +32,32 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     periodic, spacing, step, mask, mask_marks, vertical, select, shape, dtype and skip_checks.
     docs/data.md describes them.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise ScaleSplitError(
+            f"open_dataset takes one path or pattern, and not a {type(path).__name__}; "
+            "from_arrays takes arrays."
+        )
     name = str(path)
-    target = Path(path).expanduser().absolute()
+    target = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (a file may be named ~old)
     given = {key: value for key, value in options.items() if value is not None}
     if "mask" in given and (mask := Path(str(given["mask"])).expanduser()).is_file():
         given["mask"] = str(mask.absolute())
     if target.suffix.lower() == ".toml":
-        with blaming(target):
+        with wrap_errors(target):
             target, written = read_toml(target)
         given = written | given
     parsed = parse_options(given)
-    groups = find_files(target, parsed.select, without=Path(parsed.mask or ""))
+    with wrap_errors(target):
+        groups = find_files(target, parsed.select, without=Path(parsed.mask or ""))
     folders = join_frame_folders(
         {files[0].parent: describe_folder(files, parsed) for files in groups}
     )
-    store, doubt = settle(name, list(folders.values()), parsed)
+    store, ambiguity = infer_axes(name, list(folders.values()), parsed)
     origin = {"path": str(target), **parsed.model_dump(mode="json", exclude_defaults=True)}
-    return Dataset(store, origin, _given_split(list(folders), store.group_sizes), doubt)
+    data = Dataset(store, origin, _given_split(list(folders), store.group_sizes), ambiguity)
+    marks = map(read_mark, [groups[0][0], store.files[0].path])
+    data.prediction = next((mark for mark in marks if mark is not None), None)
+    return data
 
 
 def _given_split(folders: list[Path], sizes: list[int]) -> dict[str, tuple[int, ...]] | None:
@@ -71,29 +82,25 @@ def from_arrays(
     """A dataset over arrays in memory, which are not copied.
 
     `frames` is ([trajectory,] time, channel, x, y, z), `times` is ([trajectory,] time), and
-    `solid` is ([trajectory,] x, y, z), true inside solids. `options` are those of
-    `open_dataset`, such as `lag`.
+    `solid` is ([trajectory,] x, y, z), true inside solids. The masked cells of a masked array are
+    solids too, and xarray's labels count. `options` are those of `open_dataset`, such as `lag`.
     """
-    values = np.asarray(frames)
-    expected = (len(channel_names(fields)), *grid.shape)
-    if values.ndim not in (5, 6) or values.shape[-4:] != expected:
-        raise ScaleSplitError(
-            f"The frames are shaped {values.shape}; these fields and this grid need "
-            f"([trajectory,] time, {', '.join(map(str, expected))})."
-        )
-    values = values if values.ndim == 6 else values[None]
+    values, labelled_times = plain_frames(frames, fields, grid)
     count, length = values.shape[:2]
-    stamps = np.arange(length) if times is None else np.asarray(times)
-    if stamps.shape not in ((length,), (count, length)) or not np.all(np.diff(stamps) > 0):
-        raise ScaleSplitError(f"Give {length} increasing times, once or for each trajectory.")
+    stamps = plain_times(labelled_times if times is None else times, count, length)
+    masked = np.ma.is_masked(values)
     variables = [
-        Variable(field.name, values[:, :, span], "ntcxyz", times=stamps)
+        Variable(
+            field.name,
+            MaskedAsNan(values[:, :, span]) if masked else np.asarray(values[:, :, span]),
+            "ntcxyz",
+            times=stamps,
+            fills=(np.nan,) * masked,
+        )
         for field, span in channel_slices(fields).items()
     ]
     if solid is not None:
-        mask = np.asarray(solid)
-        if mask.shape not in (grid.shape, (count, *grid.shape)):
-            raise ScaleSplitError(f"`solid` is shaped {mask.shape}, and the grid {grid.shape}.")
+        mask = plain_solid(solid, count, grid)
         variables.append(Variable(SOLID, mask, "nxyz"[-mask.ndim :], static=True))
     contents = Contents(
         Path("arrays"),
@@ -103,7 +110,7 @@ def from_arrays(
         periodic=grid.periodic,
         trajectory_count=count,
         ordered=True,
-        mask=(),
+        mask=("fill",) * masked,
     )
     require_sane(contents)
     return Dataset(Store("arrays in memory", [[contents]], parse_options(options)), None)

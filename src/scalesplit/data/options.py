@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.grid.grid import AXES
+from scalesplit.grid.grid import as_periodicity
 
 
 def _words(value: Any) -> Any:
@@ -41,16 +41,6 @@ def _axes(value: Any) -> str:
             "(n trajectory, t time, c channel)"
         )
     return text
-
-
-def _periodic(value: Any) -> Any:
-    if isinstance(value, list | tuple) and value and not isinstance(value[0], str):
-        return value
-    text = _letters(value)
-    text = {"all": "xyz", "true": "xyz", "none": "", "false": ""}.get(text, text)
-    if value == "" or not set(text) <= set(AXES):
-        raise ValueError("name the periodic axes, such as xyz or xy, or write none")
-    return [axis in text for axis in AXES]
 
 
 def _vectors(value: Any) -> Any:
@@ -106,7 +96,7 @@ class ReadOptions(BaseModel):
     channels: Names | None = None
     vectors: Annotated[dict[str, Names], BeforeValidator(_vectors)] | None = None
     fields: Names | None = None
-    periodic: Annotated[tuple[bool, bool, bool], BeforeValidator(_periodic)] | None = None
+    periodic: Annotated[tuple[bool, bool, bool], BeforeValidator(as_periodicity)] | None = None
     spacing: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_triple)] | None = None
     step: Positive | None = None
     mask: Annotated[str, BeforeValidator(str)] | None = None
@@ -128,7 +118,7 @@ def parse_options(given: dict[str, Any], where: str = "") -> ReadOptions:
             known = ", ".join(ReadOptions.model_fields)
             message = f"unknown reading option '{key}'; the options are {known}"
         else:
-            reason = fault["msg"].removeprefix("Value error, ")
+            reason = fault["msg"].removeprefix("Value error, ").removesuffix(".")
             message = f"{key} = {given[key]!r}: {reason[0].lower()}{reason[1:]}"
         raise ScaleSplitError(f"{where}{message}.") from None
 

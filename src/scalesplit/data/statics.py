@@ -73,6 +73,7 @@ class Statics:
         return np.concatenate([solid[None], distance[None], others], dtype=np.float32)
 
     def _find(self, trajectory: int) -> Mask | None:
+        self._store.require_static(trajectory, count=2)
         finder = MaskFinder(self._store, self._geometry.shape, lambda: self._geometry.coordinates)
         if (found := finder.find(trajectory)) is None:
             return None

@@ -1,9 +1,14 @@
 """A rectilinear 3D grid. Free of torch, so that looking at a file stays quick."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+
+from scalesplit.errors import ScaleSplitError
 
 Shape = tuple[int, int, int]
 Periodicity = tuple[bool, bool, bool]
@@ -11,6 +16,32 @@ AXES = ("x", "y", "z")
 
 # Coordinates stored in float32 wobble by about this share of a cell.
 SPACING_TOLERANCE = 1e-2
+_YES, _NO = ("true", "t", "yes", "1", "all"), ("false", "f", "no", "0", "none")
+
+
+def as_periodicity(value: Any) -> Periodicity:
+    """From the names of the periodic axes ("xy", ["x", "y"], "none"), or from one flag or three."""
+    if isinstance(value, Mapping):
+        value = [axis for axis, flag in value.items() if flag]
+    items = sorted(value) if isinstance(value, set | frozenset) else np.ravel(value).tolist()
+    words = re.findall(r"\w+", " ".join(map(str, items)).lower().replace(".0", ""))
+    if value is not None and (words or not items):
+        if set("".join(words)) <= set(AXES):
+            x, y, z = (axis in "".join(words) for axis in AXES)
+            return x, y, z
+        # A lone 0 or 1 could also number an axis.
+        if set(words) <= {*_YES, *_NO} and (len(words) == 3 or "".join(words).isalpha()):
+            flags = [word in _YES for word in words] * (3 if len(words) == 1 else 1)
+            if len(flags) == 3:
+                return flags[0], flags[1], flags[2]
+    raise ScaleSplitError("Name the periodic axes, such as xyz or xy, or write none.")
+
+
+def _three(value: Any, name: str) -> list[float]:
+    try:
+        return np.broadcast_to(np.asarray(value, dtype=np.float64), 3).tolist()
+    except (TypeError, ValueError):
+        raise ScaleSplitError(f"A grid's {name} is one number or three, not {value!r}.") from None
 
 
 @dataclass(frozen=True)
@@ -23,20 +54,36 @@ class Grid:
     coordinates: tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...]]
     periodic: Periodicity
 
+    def __post_init__(self) -> None:
+        try:
+            lines = [np.asarray(line, dtype=np.float64) for line in self.coordinates]
+        except (TypeError, ValueError):
+            lines = []
+        if len(lines) != 3 or any(line.ndim != 1 or not line.size for line in lines):
+            raise ScaleSplitError("A grid takes three lists of positions, for x, y and z.")
+        for axis, line in zip(AXES, lines, strict=True):
+            if not (np.isfinite(line).all() and np.all(np.diff(line) > 0)):
+                raise ScaleSplitError(f"The positions of a grid must increase, unlike its {axis}.")
+        object.__setattr__(self, "coordinates", tuple(tuple(line.tolist()) for line in lines))
+        object.__setattr__(self, "periodic", as_periodicity(self.periodic))
+
     @classmethod
     def uniform(
         cls,
-        shape: Shape,
-        spacing: tuple[float, float, float] = (1.0, 1.0, 1.0),
-        periodic: Periodicity = (True, True, True),
-        origin: tuple[float, float, float] = (0.0, 0.0, 0.0),
+        shape: Shape | int,
+        spacing: tuple[float, float, float] | float = 1.0,
+        periodic: Periodicity | str | bool = True,
+        origin: tuple[float, float, float] | float = 0.0,
     ) -> "Grid":
-        """An evenly spaced grid whose first point is `origin`."""
+        """An evenly spaced grid whose first point is `origin`. One value serves all three axes."""
+        axes = _three(shape, "shape"), _three(spacing, "spacing"), _three(origin, "origin")
+        if not all(count.is_integer() and 0 < count <= 2**24 for count in axes[0]):
+            raise ScaleSplitError(f"A grid's shape counts its points, and cannot be {shape!r}.")
         x, y, z = (
             tuple((start + step * np.arange(count)).tolist())
-            for count, step, start in zip(shape, spacing, origin, strict=True)
+            for count, step, start in zip(*axes, strict=True)
         )
-        return cls((x, y, z), periodic)
+        return cls((x, y, z), as_periodicity(periodic))
 
     @property
     def shape(self) -> Shape:

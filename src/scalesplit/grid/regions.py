@@ -34,3 +34,9 @@ def blocks(shape: Shape, max_cells: int) -> list[Region]:
         for size, count in zip(shape, counts, strict=True)
     ]
     return [(x, y, z) for x, y, z in itertools.product(*spans)]
+
+
+def centre(shape: Shape, side: int) -> Region:
+    """The middle of the grid, at most `side` cells along each axis."""
+    x, y, z = (slice(max(size - side, 0) // 2, min((size + side) // 2, size)) for size in shape)
+    return x, y, z

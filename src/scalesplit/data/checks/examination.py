@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalesplit.data.checks.frames import Finding, find_bad_frames
+from scalesplit.data.checks.frames import Diagnostic, find_bad_frames
 from scalesplit.data.checks.summaries import summarise
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.inference.divergence import NEARLY_FREE, ORDERS
@@ -28,7 +28,7 @@ SLOW_CHUNK = 2**21
 
 @dataclass(frozen=True)
 class Examination:
-    findings: list[Finding]
+    findings: list[Diagnostic]
     # Of each channel, over the finite values of all frames.
     minimum: np.ndarray
     maximum: np.ndarray
@@ -52,7 +52,7 @@ def require_trainable(data: Dataset, max_cells: int) -> None:
 
 def examine(data: Dataset, max_cells: int) -> Examination:
     regions = blocks(data.shape, min(max_cells, _MAX_BLOCK_CELLS))
-    findings: list[Finding] = []
+    findings: list[Diagnostic] = []
     correlations = _Correlations(len(data.channels))
     low, high = np.full((2, len(data.channels)), np.nan)
     openings: dict[tuple[bytes, ...], int] = {}
@@ -78,7 +78,7 @@ def examine(data: Dataset, max_cells: int) -> Examination:
                 and (twin := openings.setdefault(opening, trajectory)) != trajectory
             ):
                 message = f"Trajectory {trajectory} begins with the frames of trajectory {twin}."
-                findings.append(Finding("duplicate", message))
+                findings.append(Diagnostic("duplicate", message))
             findings += _in_statics(data, trajectory, regions)
     divergence, swapped = _axis_order(data)
     correlation = correlations.median()
@@ -103,12 +103,12 @@ class _Correlations:
         return float(np.median(self._sums[seen] / self._counts[seen])) if seen.any() else None
 
 
-def _step(data: Dataset, correlation: float | None) -> Iterator[Finding]:
+def _step(data: Dataset, correlation: float | None) -> Iterator[Diagnostic]:
     if correlation is None or correlation >= HARD:
         return
     remedy = "use a smaller --lag" if data.lag > 1 else "save frames more often"
     verdict = "too long to learn" if abs(correlation) < UNLEARNABLE else "long"
-    yield Finding(
+    yield Diagnostic(
         "long_step",
         f"The step is {verdict}: frames one step apart have a correlation of {correlation:.2f}; "
         f"{remedy}.",
@@ -116,7 +116,7 @@ def _step(data: Dataset, correlation: float | None) -> Iterator[Finding]:
     )
 
 
-def _slow_layout(data: Dataset) -> Iterator[Finding]:
+def _slow_layout(data: Dataset) -> Iterator[Diagnostic]:
     arrays = (data.store.variables[name].array for name, _ in data.store.moving.sources)
     chunk = max((getattr(array, "chunks", None) or (1,) for array in arrays), key=math.prod)
     if math.prod(chunk) >= SLOW_CHUNK:
@@ -124,10 +124,10 @@ def _slow_layout(data: Dataset) -> Iterator[Finding]:
             f"Reading any patch unpacks whole chunks of {' × '.join(map(str, chunk))}, which is "
             "slow and takes their memory; `scalesplit convert` rewrites the data for patch reads."
         )
-        yield Finding("slow_layout", message, is_problem=False)
+        yield Diagnostic("slow_layout", message, is_problem=False)
 
 
-def _axis_order(data: Dataset) -> tuple[float | None, list[Finding]]:
+def _axis_order(data: Dataset) -> tuple[float | None, list[Diagnostic]]:
     if not data.store.moving.velocity:
         return None, []
     gradients = sample_gradients(data.store, data.store.moving.velocity)
@@ -144,14 +144,18 @@ def _axis_order(data: Dataset) -> tuple[float | None, list[Finding]]:
         f"The axes look swapped: the velocity's relative divergence is {own:.2f}, but "
         f"{gradients.least(best):.2f} if the stored order is {order}; add --axes {order}."
     )
-    return own, [Finding("swapped_axes", message)]
+    return own, [Diagnostic("swapped_axes", message)]
 
 
-def _in_statics(data: Dataset, trajectory: int, regions: Sequence[Region]) -> Iterator[Finding]:
+def _in_statics(data: Dataset, trajectory: int, regions: Sequence[Region]) -> Iterator[Diagnostic]:
+    try:
+        data.store.require_static(trajectory)
+    except ScaleSplitError as error:
+        yield Diagnostic("moving_solids", str(error))
     if data.store.fixed.fields:
         for region in regions:
             finite = np.isfinite(data.read_static(region, trajectory)).all(axis=(1, 2, 3))
             if not finite.all():
                 name = data.static_channels[int(finite.argmin())]
-                yield Finding("non_finite", f"The static field {name} holds NaN or infinity.")
+                yield Diagnostic("non_finite", f"The static field {name} holds NaN or infinity.")
                 return

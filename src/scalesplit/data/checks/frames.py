@@ -17,7 +17,7 @@ _ZERO_SHARE = 2e-3
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     """A problem stops training; other findings are only told."""
 
     kind: str
@@ -25,7 +25,9 @@ class Finding:
     is_problem: bool = True
 
 
-def find_bad_frames(data: Dataset, trajectory: int, summaries: Sequence[Summary]) -> list[Finding]:
+def find_bad_frames(
+    data: Dataset, trajectory: int, summaries: Sequence[Summary]
+) -> list[Diagnostic]:
     """Each frame is named for its first fault only, since one fault brings others with it."""
     frames = data.store.trajectory(trajectory).frames
     faults: dict[int, tuple[str, str]] = {}
@@ -48,14 +50,14 @@ def find_bad_frames(data: Dataset, trajectory: int, summaries: Sequence[Summary]
         )
         likewise = f"; likewise frame{'s' * (len(others) > 1)} {listed}" if others else ""
         message = f"Frame {first}{where}{file} {faults[first][1]}{likewise}{remedy}."
-        findings.append(Finding(kind, message))
+        findings.append(Diagnostic(kind, message))
     times = data.times(trajectory)
     for index in np.flatnonzero(timing.gaps(times)).tolist():
         message = (
             f"Frames are missing between frames {index} and {index + 1}{where} (times "
-            f"{times[index]:g} and {times[index + 1]:g}); pairs across this gap are left out."
+            f"{times[index]:.12g} and {times[index + 1]:.12g}); pairs across this gap are left out."
         )
-        findings.append(Finding("gap", message, is_problem=False))
+        findings.append(Diagnostic("gap", message, is_problem=False))
     return findings + list(_always_still(data, summaries, where))
 
 
@@ -144,7 +146,7 @@ def _duplicates(summaries: Sequence[Summary]) -> Iterator[Fault]:
             yield index, "duplicate", f"is a duplicate of frame {first[fingerprint]}"
 
 
-def _always_still(data: Dataset, summaries: Sequence[Summary], where: str) -> Iterator[Finding]:
+def _always_still(data: Dataset, summaries: Sequence[Summary], where: str) -> Iterator[Diagnostic]:
     """More cells at rest in every frame than two walls explain."""
     for number, field in enumerate(data.fields):
         share = min(summary.zeros[number] for summary in summaries) / math.prod(data.shape)
@@ -153,4 +155,4 @@ def _always_still(data: Dataset, summaries: Sequence[Summary], where: str) -> It
                 f"The velocity is zero in {share:.1%} of the cells in every frame{where}: if they "
                 "are solids, add --mask still; if not, a piece of the data is missing."
             )
-            yield Finding("still_cells", message, is_problem=False)
+            yield Diagnostic("still_cells", message, is_problem=False)

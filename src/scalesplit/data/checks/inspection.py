@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scalesplit.data.checks.examination import examine
-from scalesplit.data.checks.frames import Finding
+from scalesplit.data.checks.frames import Diagnostic
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.inference.geometry import is_uneven
 from scalesplit.errors import ScaleSplitError
@@ -19,14 +19,14 @@ def inspect(data: Dataset, max_cells: int) -> dict[str, Any]:
     try:
         _ = data.grid
     except ScaleSplitError as error:
-        findings.append(Finding("ambiguous", str(error)))
+        findings.append(Diagnostic("ambiguous", str(error)))
     examination = examine(data, max_cells)
     findings += examination.findings
     trajectories = range(data.trajectory_count)
     intervals = [pair.interval for index in trajectories for pair in data.pairs(index)]
     if not intervals:
         message = f"No pair of frames at lag {data.lag}: enough to predict from, but not to train."
-        findings.append(Finding("too_few_frames", message, is_problem=False))
+        findings.append(Diagnostic("too_few_frames", message, is_problem=False))
     coordinates = data.geometry.coordinates
     mask = data.statics.mask(0)
     example = data.store.variables[data.store.moving.sources[0][0]]
@@ -67,7 +67,7 @@ def _number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _entry(finding: Finding) -> dict[str, str]:
+def _entry(finding: Diagnostic) -> dict[str, str]:
     return {"kind": finding.kind, "message": finding.message}
 
 
@@ -84,7 +84,7 @@ def as_text(report: dict[str, Any]) -> str:
         spacing = "stretched, mean spacing" if report["stretched"][index] else "spacing"
         ends = {True: "periodic", False: "not periodic", None: "periodicity unknown"}
         text = f"{spacing} {report['spacing'][index]:.6g}, {ends[report['periodic'][index]]}"
-        rows.append((f"  {axis}", f"{low:.6g} to {high:.6g}, {text}"))
+        rows.append((f"  {axis}", f"{_span(low, high)}, {text}"))
     rows.append(("trajectories", str(len(frames))))
     if split := report["split"]:
         rows.append(("split", ", ".join(f"{len(part)} {key}" for key, part in split.items())))
@@ -117,4 +117,7 @@ def _count(count: int, noun: str) -> str:
 def _span(low: float | None, high: float | None) -> str:
     if low is None or high is None:
         return "no finite values"
-    return " to ".join(dict.fromkeys(f"{value:.6g}" for value in (low, high)))
+    # Enough digits to tell the ends apart, however far from zero they lie.
+    offset = max(abs(low), abs(high)) / (high - low) if high > low else 1
+    digits = max(6, 3 + round(math.log10(offset))) if offset < 1e11 else 6
+    return " to ".join(dict.fromkeys(f"{value:.{digits}g}" for value in (low, high)))

@@ -11,13 +11,14 @@ from scalesplit.data.naming import Source
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES, Grid, Periodicity, Shape
+from scalesplit.grid.regions import centre
 
 _SAMPLE_SIDE = 40
 
 
 def sample_gradients(store: Store, vector: Sequence[Source]) -> Gradients:
     """Of a vector field in the middle of the grid, in the latest frame where it varies."""
-    region = seams.centre(store.shape, _SAMPLE_SIDE)
+    region = centre(store.shape, _SAMPLE_SIDE)
     for frame in store.sample_frames():
         values = store.probe(frame, vector, region)
         if np.nan_to_num(values).any():

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from scalesplit.data.fields import DISTANCE
-from scalesplit.data.inference import seams
 from scalesplit.data.mask_files import Finder, read_mask_file
 from scalesplit.data.naming import MASK_NAMES, Source, plain
 from scalesplit.data.solids import BLOCK_CELLS, Cells, Mask
@@ -16,7 +15,7 @@ from scalesplit.data.storage.assembly import Pieces
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
-from scalesplit.grid.regions import Region, blocks, extent
+from scalesplit.grid.regions import Region, blocks, centre, extent
 
 # Immersed boundaries leave a small velocity in solids; real wakes exceed this share of the
 # typical speed at some time.
@@ -111,7 +110,7 @@ class MaskFinder:
         """Kinetic energy in the marked cells over that in the others; 1 where it cannot be told."""
         store = self._store
         frame = store.sample_frames(trajectory)[0]
-        middle = seams.centre(self._shape, _SAMPLE_SIDE)
+        middle = centre(self._shape, _SAMPLE_SIDE)
         # Solids often stand on a side of the domain and do not reach its middle.
         lows = [slice(0, size) for size in extent(middle)]
         for x, y, z in middle, (*middle[:2], lows[2]), (middle[0], lows[1], middle[2]):
@@ -184,7 +183,7 @@ class MaskFinder:
             boxes = (np.nan_to_num(store.probe(frame, velocity, region)) for frame in frames)
             return np.sqrt(sum(np.square(box, dtype=np.float64).sum(axis=0) for box in boxes))
 
-        typical = np.sqrt(np.square(speed(seams.centre(self._shape, _SAMPLE_SIDE))).mean())
+        typical = np.sqrt(np.square(speed(centre(self._shape, _SAMPLE_SIDE))).mean())
         return Mask(self._shape, lambda region: speed(region) < STILL * typical)
 
 

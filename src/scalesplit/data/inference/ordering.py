@@ -28,7 +28,7 @@ class _Trial(NamedTuple):
     vector: tuple[Source, ...]
 
 
-def settle(name: str, groups: Groups, options: ReadOptions) -> tuple[Store, str | None]:
+def infer_axes(name: str, groups: Groups, options: ReadOptions) -> tuple[Store, str | None]:
     """The store, and what must still be said before its grid can be trusted."""
     given = "".join(axis for axis in options.axes or "" if axis in "xyz")
     labelled = all(file.labelled for files in groups for file in files)
@@ -63,11 +63,13 @@ def settle(name: str, groups: Groups, options: ReadOptions) -> tuple[Store, str 
             "them with --channels (such as u,v,w,p)"
             + ("." if given or labelled else ", and add --axes.")
         )
-    doubt = f"{name} does not show the order of its axes; add --axes xyz, --axes zyx or the like."
+    ambiguity = (
+        f"{name} does not show the order of its axes; add --axes xyz, --axes zyx or the like."
+    )
     if store.files[0].format == raw.FORMAT and len(set(store.shape)) > 1:
-        raise ScaleSplitError(doubt)
+        raise ScaleSplitError(ambiguity)
     if len(fitting) > 1 and any(field.rank for field in store.moving.fields):
-        return store, doubt
+        return store, ambiguity
     reason = "as their coordinates show" if len(fitting) == 1 else "for want of evidence"
     store.notes.append(f"The axes are taken to be stored as {order}, {reason} (--axes sets it).")
     return store, None

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from scalesplit.data.storage.boxes import Values
 from scalesplit.grid.grid import Shape
-from scalesplit.grid.regions import Region
+from scalesplit.grid.regions import Region, centre
 
 Reader = Callable[[Region], Values]
 Planes = Float[np.ndarray, "plane channel cells"]
@@ -16,12 +16,6 @@ Planes = Float[np.ndarray, "plane channel cells"]
 _JUMP = 2.5
 _WINDOW = 96
 _DEPTH = 4
-
-
-def centre(shape: Shape, side: int) -> Region:
-    """The middle of the grid, at most `side` cells along each axis."""
-    x, y, z = (slice(max(size - side, 0) // 2, min((size + side) // 2, size)) for size in shape)
-    return x, y, z
 
 
 def is_periodic(frames: Sequence[Reader], shape: Shape, axis: int) -> bool | None:

@@ -33,7 +33,8 @@ class NoVolumeError(ScaleSplitError):
 class LazyArray(Protocol):
     """Indexed by one integer or plain slice per axis; safe to read from any thread.
 
-    One that can only be read a whole chunk at a time also has `chunks`, their shape.
+    One that can only be read a whole chunk at a time also has `chunks`, their shape. One that
+    has a `dtype` of float32 is spared the search for digits that float32 would lose.
     """
 
     @property
@@ -73,6 +74,12 @@ class Variable:
     @property
     def shape(self) -> Shape:
         return self.count("x"), self.count("y"), self.count("z")
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether its values may have more digits than float32 holds."""
+        dtype = getattr(self.array, "dtype", np.float64)
+        return self.offset != 0 or not np.can_cast(dtype, np.float32)
 
 
 @dataclass(eq=False)
@@ -134,7 +141,7 @@ def absurd(path: Path, name: str, shape: tuple[int, ...]) -> ScaleSplitError:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def wrap_errors(path: Path) -> Iterator[None]:
     """Turn whatever a format's library raises on a bad file into one line that names it."""
     try:
         yield

@@ -3,10 +3,12 @@
 import glob
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
 
 from scalesplit.data.naming import is_geometry
+from scalesplit.data.readers.predictions import is_prediction
 from scalesplit.errors import ScaleSplitError
 
 MICROHH_GRID = "grid.0000000"
@@ -43,6 +45,14 @@ def is_zarr(path: Path) -> bool:
 
 def find_files(path: Path, select: str | None, without: Path | None = None) -> list[list[Path]]:
     """The data files other than `without`, by folder; last in each, the side files above it."""
+    predictions: list[Path] = []
+
+    def is_wanted(file: Path) -> bool:
+        if file != without and _is_data(file) and is_prediction(file):
+            predictions.append(file)
+            return False
+        return file != without
+
     if path.exists():
         matches = [path]
     else:
@@ -51,11 +61,17 @@ def find_files(path: Path, select: str | None, without: Path | None = None) -> l
         if not matches:
             cause = "matches no file" if re.search(r"[*?[]", str(path)) else "does not exist"
             raise ScaleSplitError(f"{path} {cause}.")
+        matches = list(filter(is_wanted, matches))
         # The folders beside data files hold their pieces, not more runs.
         wanted = list(filter(_is_data, matches)) or list(filter(_is_raw, matches))
         matches = wanted or list(filter(Path.is_dir, matches)) or matches
-    files = {file for match in matches for file in _expand(match, select, without)}
+    files = {file for match in matches for file in _expand(match, select, is_wanted)}
     files -= {without}
+    if predictions and all(map(is_side_file, files)):
+        raise ScaleSplitError(
+            f"{path} holds only predictions, which are never taken for data; to open one, name "
+            f"it, as in {predictions[0]}."
+        )
     if not files:
         chosen = f" that matches --select {select}" if select else ""
         raise ScaleSplitError(f"{path} holds no data file{chosen}; docs/data.md lists the formats.")
@@ -103,13 +119,13 @@ def _is_raw(file: Path) -> bool:
 
 
 def _expand(
-    path: Path, select: str | None, without: Path | None, depth: int = _MAX_DEPTH
+    path: Path, select: str | None, is_wanted: Callable[[Path], bool], depth: int = _MAX_DEPTH
 ) -> list[Path]:
     if not path.is_dir() or is_zarr(path):
         return [path]
     if (path / MICROHH_GRID).is_file() and not (path / "u.nc").exists():
         return [path / MICROHH_GRID]
-    entries = [entry for entry in path.iterdir() if entry.name[0] != "." and entry != without]
+    entries = [entry for entry in path.iterdir() if entry.name[0] != "." and is_wanted(entry)]
     chosen = [entry for entry in entries if select is None or _selected(entry, select)]
     folders = [entry for entry in entries if entry.is_dir() and not is_zarr(entry)]
     splits = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
@@ -124,7 +140,7 @@ def _expand(
         if raw := [entry for entry in others if select or _is_raw(entry)]:
             return raw + sides
     inside = (splits if len(splits) >= 2 else folders) if depth else []
-    below = [file for folder in inside for file in _expand(folder, select, without, depth - 1)]
+    below = [file for folder in inside for file in _expand(folder, select, is_wanted, depth - 1)]
     return below + sides
 
 

@@ -21,7 +21,7 @@ from scalesplit.data.readers import (
     well,
 )
 from scalesplit.data.readers.axis_guess import Naming
-from scalesplit.data.readers.contents import Contents, blaming, require_sane
+from scalesplit.data.readers.contents import Contents, require_sane, wrap_errors
 from scalesplit.data.readers.finding import MICROHH_GRID, has_data_suffix, is_zarr
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
@@ -32,7 +32,7 @@ GENERAL = ("HDF5", "NetCDF", "Zarr", "NumPy")
 
 
 def describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents]:
-    with blaming(path):
+    with wrap_errors(path):
         contents = _describe(path, options, naming)
     for part in contents:
         require_sane(part)

@@ -20,6 +20,7 @@ class Hdf5Array:
     def __init__(self, dataset: h5py.Dataset) -> None:
         path = Path(os.fsdecode(h5py.h5f.get_name(dataset.id)))
         self.shape: tuple[int, ...] = dataset.shape
+        self.dtype = dataset.dtype
         self.chunks = dataset.chunks if dataset.compression else None
         if dataset.is_virtual:
             _require_sources(dataset, path)

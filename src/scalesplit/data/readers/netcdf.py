@@ -36,7 +36,7 @@ def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
                 )
             packed = any((variable.filters() or {}).values())
             chunks = tuple(map(int, variable.chunking())) if packed else None
-            array = _NetcdfArray(handle, name, variable.shape, chunks)
+            array = _NetcdfArray(handle, name, variable.shape, chunks, variable.dtype)
             arrays.append(Stored(name, array, variable.dimensions, attributes, is_text))
         return arrays, dict(file.__dict__)
 
@@ -95,6 +95,7 @@ class _NetcdfArray:
     name: str
     shape: tuple[int, ...]
     chunks: tuple[int, ...] | None
+    dtype: np.dtype
 
     def __getitem__(self, index: Index) -> np.ndarray:
         with handles.lock:

@@ -59,7 +59,7 @@ class _CompressedArray:
     """Unpacked into a temporary file on first use, since a zip member cannot be entered midway."""
 
     def __init__(self, array: RawArray, member: str) -> None:
-        self.shape = array.shape
+        self.shape, self.dtype = array.shape, array.dtype
         self._handle = handles.Handle(partial(_unpack, array, member), _discard)
 
     def __getitem__(self, index: Index) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from scalesplit.data.readers import unlabelled
-from scalesplit.data.readers.contents import Contents, blaming
+from scalesplit.data.readers.contents import Contents, wrap_errors
 from scalesplit.data.readers.formats import stored_arrays
 from scalesplit.errors import ScaleSplitError
 
@@ -20,7 +20,7 @@ def apply_side_files(contents: Sequence[Contents], files: Sequence[Path]) -> lis
     used = []
     lacks_grid = [file for file in contents if all(line is None for line in file.coordinates)]
     for path in (file for file in files if file.suffix.lower() in _CONTAINERS):
-        with blaming(path):
+        with wrap_errors(path):
             arrays = [replace(array, name=array.name or path.stem) for array in stored_arrays(path)]
             lines = enumerate(unlabelled.find_coordinates(arrays) if lacks_grid else ())
             found = {axis: line for axis, line in lines if line is not None}

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from scalesplit.data.readers import vtk_grid, vtk_legacy
-from scalesplit.data.readers.contents import Contents, blaming
+from scalesplit.data.readers.contents import Contents, wrap_errors
 from scalesplit.errors import ScaleSplitError
 
 _GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
@@ -20,7 +20,7 @@ def recognise(head: bytes) -> bool:
 
 
 def describe(path: Path, nesting: int = 0) -> list[Contents]:
-    with blaming(path):
+    with wrap_errors(path):
         with path.open("rb") as file:
             head = file.read(4096)
         if not recognise(head):

@@ -69,7 +69,7 @@ class _Scanner:
         if (array.offset + math.prod(shape) if self._is_text else array.end) > self._size:
             raise self._truncated()
         if self._is_text:
-            return self._parse(shape)
+            return self._parse(shape, dtype)
         self._file.seek(array.end)
         return array
 
@@ -80,10 +80,9 @@ class _Scanner:
     def _folder(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix="scalesplit-")
 
-    def _parse(self, shape: tuple[int, ...]) -> RawArray:
+    def _parse(self, shape: tuple[int, ...], stored: np.dtype) -> RawArray:
         count = math.prod(shape)
-        # Coordinates and times keep their digits; fields end up in float32 anyway.
-        dtype = np.dtype(np.float64 if len(shape) == 1 else np.float32)
+        dtype = np.dtype(np.float64) if len(shape) == 1 else np.result_type(stored, np.float32)
         target = Path(self._folder.name, str(self._file.tell()))
         with target.open("wb") as parsed:
             for start in range(0, count, _TEXT_BATCH):

@@ -8,9 +8,10 @@ import numpy as np
 
 from scalesplit.data.readers.contents import Contents, Variable
 from scalesplit.data.storage.boxes import Piece
-from scalesplit.data.storage.placement import Placement
+from scalesplit.data.storage.layout import GridLayout
+from scalesplit.data.storage.precision import restore_even
+from scalesplit.data.storage.restarts import Entry, TimesError, distinct_times, drop_replaced
 from scalesplit.errors import ScaleSplitError
-from scalesplit.grid.regions import Region
 
 Pieces = dict[str, list[Piece]]
 
@@ -24,46 +25,39 @@ class Trajectory:
     static: Pieces
     # How its files' format shows solids.
     mask: tuple[str, ...]
-
-
-class _TimesError(ScaleSplitError):
-    """The stored times cannot order the frames."""
+    # Later copies of the static pieces, which must not differ from the first.
+    repeats: list[Piece]
 
 
 def assemble(
-    files: Sequence[Contents], placement: Placement, note: Callable[[str], None], has_step: bool
+    files: Sequence[Contents], layout: GridLayout, note: Callable[[str], None], has_step: bool
 ) -> list[Trajectory]:
     """The trajectories in files that belong together. A given step replaces unusable times."""
     notes: list[str] = []
     try:
-        runs = _assemble(files, placement, notes.append)
-    except _TimesError:
+        runs = _assemble(files, layout, notes.append)
+    except TimesError:
         if not has_step:
             raise
         untimed = [
             replace(file, variables=[replace(variable, times=None) for variable in file.variables])
             for file in files
         ]
-        return _assemble(untimed, placement, note)
+        return _assemble(untimed, layout, note)
     for message in notes:
         note(message)
     return runs
 
 
 def _assemble(
-    files: Sequence[Contents], placement: Placement, note: Callable[[str], None]
+    files: Sequence[Contents], layout: GridLayout, note: Callable[[str], None]
 ) -> list[Trajectory]:
     if (count := files[0].trajectory_count) is not None:
-        return [_trajectory(files, sample, placement, note) for sample in range(count)]
-    runs = _separate_runs(files, placement)
+        return [_trajectory(files, sample, layout, note) for sample in range(count)]
+    runs = _separate_runs(files, layout)
     if len(runs) > 1:
         note(f"The series in {files[0].path.parent} each start anew: {len(runs)} trajectories.")
-    return [_trajectory(run, 0, placement, note) for run in runs]
-
-
-def _bounds(box: Region) -> tuple[tuple[int, int], ...]:
-    """Slices cannot be keys before Python 3.12."""
-    return tuple((span.start, span.stop) for span in box)
+    return [_trajectory(run, 0, layout, note) for run in runs]
 
 
 def _stamps(file: Contents, variable: Variable, sample: int) -> np.ndarray:
@@ -73,14 +67,14 @@ def _stamps(file: Contents, variable: Variable, sample: int) -> np.ndarray:
         return np.arange(count, dtype=np.float64)
     stamps = np.asarray(given[sample] if given.ndim == 2 else given, dtype=np.float64)[:count]
     if len(stamps) < count or not np.isfinite(stamps).all():
-        raise _TimesError(
+        raise TimesError(
             f"{file.path} lacks the time of some frames of '{variable.name}'; give --step to do "
             "without its times."
         )
     return stamps
 
 
-def _separate_runs(files: Sequence[Contents], placement: Placement) -> list[list[Contents]]:
+def _separate_runs(files: Sequence[Contents], layout: GridLayout) -> list[list[Contents]]:
     """Files of several frames that begin at the same time and place are different runs."""
     runs: dict[int, list[Contents]] = defaultdict(list)
     seen: dict[tuple[object, ...], int] = defaultdict(int)
@@ -90,7 +84,7 @@ def _separate_runs(files: Sequence[Contents], placement: Placement) -> list[list
         if not moving:
             shared.append(file)
         elif moving[0].count("t") > 1:
-            box = _bounds(placement.place(file, moving[0])[0])
+            box = str(layout.place(file, moving[0])[0])
             key = moving[0].name, _stamps(file, moving[0], 0)[0], box
             runs[seen[key]].append(file)
             seen[key] += 1
@@ -100,21 +94,24 @@ def _separate_runs(files: Sequence[Contents], placement: Placement) -> list[list
 
 
 def _trajectory(
-    files: Sequence[Contents], sample: int, placement: Placement, note: Callable[[str], None]
+    files: Sequence[Contents], sample: int, layout: GridLayout, note: Callable[[str], None]
 ) -> Trajectory:
     static: Pieces = {}
-    entries: list[tuple[float, float, Piece]] = []
+    repeats: list[Piece] = []
+    entries: list[Entry] = []
     for file in files:
         for variable in file.variables:
-            box, flipped = placement.place(file, variable)
+            box, flipped = layout.place(file, variable)
             if variable.static:
                 pieces = static.setdefault(variable.name, [])
-                if all(piece.box != box for piece in pieces):
-                    pieces.append(Piece(file.path, variable, sample, 0, box, flipped))
+                is_new = all(piece.box != box for piece in pieces)
+                (pieces if is_new else repeats).append(
+                    Piece(file.path, variable, sample, 0, box, flipped)
+                )
                 continue
             stamps = _stamps(file, variable, sample).tolist()
             entries += [
-                (stamp, stamps[0], Piece(file.path, variable, sample, step, box, flipped))
+                Entry(stamp, stamps[0], Piece(file.path, variable, sample, step, box, flipped))
                 for step, stamp in enumerate(stamps)
             ]
     if not entries:
@@ -126,23 +123,23 @@ def _trajectory(
             "ordered; choose the files with --select."
         )
     frames, times = _frames(entries, note)
-    return Trajectory(frames, times, True in kinds, static, files[0].mask)
+    if True in kinds:
+        times = restore_even(times, least_steps=2)
+    return Trajectory(frames, times, True in kinds, static, files[0].mask, repeats)
 
 
-def _frames(
-    entries: list[tuple[float, float, Piece]], note: Callable[[str], None]
-) -> tuple[list[Pieces], np.ndarray]:
-    """Group (time, first time of its file, piece) by time. A restart replaces what it repeats."""
-    distinct = np.unique([stamp for stamp, _, _ in entries])
-    intervals = np.diff(distinct)
-    # Files of different variables may round one time differently.
-    rounding = np.minimum(2e-7 * np.abs(distinct[1:]), 1e-3 * intervals.max(initial=0))
-    times = distinct[np.concatenate([[True], intervals > rounding])]
-    entries.sort(key=lambda entry: entry[1])
-    positions = np.searchsorted(times, [stamp for stamp, _, _ in entries], side="right") - 1
+def _frames(entries: list[Entry], note: Callable[[str], None]) -> tuple[list[Pieces], np.ndarray]:
+    """Group the entries by time. A restart replaces what it repeats."""
+    times = distinct_times(entries)
+    snapped = times[np.searchsorted(times, [entry.time for entry in entries], side="right") - 1]
+    entries = [
+        Entry(time, *entry[1:]) for time, entry in zip(snapped.tolist(), entries, strict=True)
+    ]
+    entries = sorted(drop_replaced(entries, note), key=lambda entry: entry.start)
+    times, positions = np.unique([entry.time for entry in entries], return_inverse=True)
     latest: dict[tuple[int, str, object], Piece] = {}
     for position, (stamp, _, piece) in zip(positions.tolist(), entries, strict=True):
-        key = position, piece.variable.name, _bounds(piece.box)
+        key = position, piece.variable.name, piece.bounds
         if key in latest:
             _report_repeat(latest[key], piece, stamp, note)
         latest[key] = piece
@@ -155,17 +152,17 @@ def _frames(
 def _report_repeat(earlier: Piece, later: Piece, stamp: float, note: Callable[[str], None]) -> None:
     if earlier.path == later.path:
         if later.step <= 1 or _restarts_at_beginning(later):
-            raise _TimesError(
-                f"{later.path} holds '{later.variable.name}' twice for time {stamp:g}; "
+            raise TimesError(
+                f"{later.path} holds '{later.variable.name}' twice for time {stamp:.12g}; "
                 "if its times are wrong, give --step."
             )
         note(f"{later.path} repeats some times, as after a restart; the later frames count.")
     elif max(earlier.variable.count("t"), later.variable.count("t")) > 1:
         note(f"{later.path} repeats times of {earlier.path.name}, as after a restart; it counts.")
     else:
-        raise _TimesError(
+        raise TimesError(
             f"{earlier.path} and {later.path.name} both hold '{later.variable.name}' for frame "
-            f"{stamp:g}; choose the files with --select, give each trajectory a folder, or give "
+            f"{stamp:.12g}; choose the files with --select, give each trajectory a folder, or give "
             "--step if the stored times are wrong."
         )
 

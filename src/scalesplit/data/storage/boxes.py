@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import DTypeLike
 
 from scalesplit.data.naming import Source
-from scalesplit.data.readers.contents import Variable, blaming
+from scalesplit.data.readers.contents import Variable, wrap_errors
 from scalesplit.grid.grid import Periodicity
 from scalesplit.grid.regions import Region, extent
 
@@ -28,6 +29,11 @@ class Piece:
     # Axes stored with decreasing coordinates.
     flipped: tuple[bool, ...]
 
+    @property
+    def bounds(self) -> tuple[tuple[int, int], ...]:
+        """The box as a key, which slices cannot be before Python 3.12."""
+        return tuple((span.start, span.stop) for span in self.box)
+
 
 # The pieces of each variable at one time.
 Frame = Mapping[str, Sequence[Piece]]
@@ -39,13 +45,14 @@ def read_box(
     region: Region,
     periodic: Periodicity | None,
     face_fill: float = 0.0,
+    dtype: DTypeLike = np.float32,
 ) -> Values:
     """Cells that hold a fill value, or that no piece covers, come back as NaN.
 
     A filled face is a wall and counts as `face_fill`. With `periodic` None, staggered values
     stay on their faces.
     """
-    values = np.empty((len(sources), *extent(region)), dtype=np.float32)
+    values = np.empty((len(sources), *extent(region)), dtype=dtype)
     current, stored = None, values
     for channel, (name, component) in enumerate(sources):
         if name != current:
@@ -89,7 +96,8 @@ def _collocate(
         parts.insert(0, faces(high - 1, high) if periodic[axis] else faces(low, low + 1))
     if stop > high:
         parts.append(faces(low, low + 1) if periodic[axis] else faces(high - 1, high))
-    both = np.moveaxis(np.concatenate(parts, axis=axis + 1, dtype=np.float32), axis + 1, 0)
+    dtype = np.result_type(np.float32, *parts)
+    both = np.moveaxis(np.concatenate(parts, axis=axis + 1, dtype=dtype), axis + 1, 0)
     if np.isnan(fill):
         # Only a cell closed on both sides counts as filled.
         return np.moveaxis(np.fmax(both[:-1], both[1:]), 0, axis + 1)
@@ -106,7 +114,8 @@ def _join(pieces: Sequence[Piece], region: Region, fill: float) -> Values:
         if (x, y, z) == tuple(region):
             return _read_piece(piece, region, fill)
         if joined is None:
-            joined = np.full((piece.variable.count("c"), *extent(region)), np.nan, np.float32)
+            dtype = np.float64 if piece.variable.is_precise else np.float32
+            joined = np.full((piece.variable.count("c"), *extent(region)), np.nan, dtype)
         if min(extent((x, y, z))) > 0:
             inside = (
                 slice(part.start - wanted.start, part.stop - wanted.start)
@@ -125,7 +134,7 @@ def _read_piece(piece: Piece, region: Region, fill: float) -> Values:
             entries[axis] = slice(held.stop - span.stop, held.stop - span.start)
         else:
             entries[axis] = slice(span.start - held.start, span.stop - held.start)
-    with blaming(piece.path):
+    with wrap_errors(piece.path):
         stored = np.asarray(variable.array[tuple(entries[axis] for axis in variable.axes)])
         kept = [axis for axis in variable.axes if axis in "cxyz"]
         stored = stored.transpose(sorted(range(len(kept)), key=kept.__getitem__))

@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
+from numbers import Integral
 
 import numpy as np
 
@@ -11,12 +13,15 @@ from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers.contents import Contents, Variable
 from scalesplit.data.storage.assembly import Pieces, Trajectory, assemble
 from scalesplit.data.storage.boxes import Piece, Values, read_box
-from scalesplit.data.storage.placement import Placement, different_grids
+from scalesplit.data.storage.layout import GridLayout, different_grids
+from scalesplit.data.storage.precision import needs_float64, restore_even
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
-from scalesplit.grid.regions import Region
+from scalesplit.grid.regions import Region, blocks, centre, extent
 
 _CLOSED = (False, False, False)
+_SAMPLE_SIDE = 12
+_BLOCK_CELLS = 2**20
 
 
 class Store:
@@ -28,23 +33,25 @@ class Store:
         self.name, self.options = name, options
         self.files = [file for files in groups for file in files]
         self.notes = [note for file in self.files for note in file.notes]
-        first = Placement(_series(groups[0])[0])
+        first = GridLayout(_series(groups[0])[0])
         self.shape: Shape = first.shape
-        self.coordinates = first.coordinates
+        self.coordinates = tuple(
+            None if line is None else restore_even(line) for line in first.coordinates
+        )
         runs: list[list[Trajectory]] = [[] for _ in groups]
         for found, group in zip(runs, groups, strict=True):
             for files in _series(group):
-                placement = Placement(files)
-                if not placement.matches(first):
+                layout = GridLayout(files)
+                if not layout.matches(first):
                     raise different_grids(groups[0][0].path, files[0].path)
-                found += assemble(files, placement, self.notes.append, options.step is not None)
+                found += assemble(files, layout, self.notes.append, options.step is not None)
         self.group_sizes = [len(group) for group in runs]
         self.trajectories = list(itertools.chain(*runs))
         if not self.trajectories:
             raise ScaleSplitError(f"{name} holds no frames.")
         for run in self.trajectories:
-            self._freeze_geometry(run)
             self._keep_frames(run)
+            self._freeze_geometry(run)
             _require_one_grid(run)
         frames = [frame for run in self.trajectories for frame in run.frames]
         self.variables = _variables(frames)
@@ -57,9 +64,24 @@ class Store:
         self.choose_fields()
         self.staggered = any(any(variable.staggered) for variable in self.variables.values())
 
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """Float64 only where float32 would lose the signal of a channel."""
+        sources = [s for s in self.moving.sources if self.variables[s[0]].is_precise]
+        # The middle of the grid may be solid, or calm.
+        x, y, z = (slice(max(size - _SAMPLE_SIDE, 0), size) for size in self.shape)
+        runs = self.trajectories[:1] + self.trajectories[1:][-1:] if sources else []
+        for run, region in itertools.product(runs, [centre(self.shape, _SAMPLE_SIDE), (x, y, z)]):
+            frames = run.frames[-2:]
+            if needs_float64(
+                [read_box(f, sources, region, _CLOSED, np.nan, float) for f in frames]
+            ):
+                return np.dtype(np.float64)
+        return np.dtype(np.float32)
+
     def trajectory(self, index: int) -> Trajectory:
         count = len(self.trajectories)
-        if not -count <= index < count:
+        if not isinstance(index, Integral) or not -count <= index < count:
             raise ScaleSplitError(
                 f"{self.name} has trajectories 0 to {count - 1}, and no trajectory {index}."
             )
@@ -73,11 +95,37 @@ class Store:
 
     def probe(self, frame: Pieces, sources: Sequence[Source], region: Region) -> Values:
         """A box read without knowing the periodicity or the solids; fill values are NaN."""
-        return read_box(frame, sources, region, _CLOSED, face_fill=np.nan)
+        return read_box(frame, sources, region, _CLOSED, np.nan, self.dtype)
 
     def probe_faces(self, frame: Pieces, sources: Sequence[Source], region: Region) -> Values:
         """Like `probe`, but staggered values stay on their faces."""
-        return read_box(frame, sources, region, None, face_fill=np.nan)
+        return read_box(frame, sources, region, None, np.nan, self.dtype)
+
+    def require_static(self, trajectory: int, count: int | None = None) -> None:
+        """Refuse solids or fixed fields that change, judging by `count` of their copies or all."""
+        run = self.trajectories[trajectory]
+        used = {name for name, _ in self.fixed.sources}
+        if (self.options.mask or "").lower() != "none":
+            used |= set(filter(self.is_geometry, run.static))
+        for name in used:
+            copies = [piece for piece in run.repeats if piece.variable.name == name]
+            for piece in copies[:: -max(len(copies) // (count or len(copies) or 1), 1)]:
+                sources = [(name, component) for component in range(piece.variable.count("c"))]
+                for block in blocks(extent(piece.box), _BLOCK_CELLS):
+                    x, y, z = (
+                        slice(held.start + span.start, held.start + span.stop)
+                        for held, span in zip(piece.box, block, strict=True)
+                    )
+                    first, later = (
+                        read_box(frame, sources, (x, y, z), None)
+                        for frame in (run.static, {name: [piece]})
+                    )
+                    if not np.array_equal(first, later, equal_nan=True):
+                        raise ScaleSplitError(
+                            f"{piece.path}: '{name}' changes from frame to frame. Solids and "
+                            "fixed fields must not move; choose frames in which they do not with "
+                            "--frames or --select, or do without them (--mask none, --fields)."
+                        )
 
     def is_geometry(self, name: str) -> bool:
         chosen = self.options.mask
@@ -89,6 +137,7 @@ class Store:
             if self.is_geometry(name):
                 copies = [frame.pop(name) for frame in run.frames if name in frame]
                 run.static.setdefault(name, copies[0])
+                run.repeats += [piece for pieces in copies[1:] for piece in pieces]
 
     def _keep_frames(self, run: Trajectory) -> None:
         if self.options.frames is not None:

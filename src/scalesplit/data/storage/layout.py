@@ -14,7 +14,7 @@ from scalesplit.grid.regions import Region
 _SAME_POINT = 0.1
 
 
-class Placement:
+class GridLayout:
     """The grid that the files of one trajectory cover together."""
 
     def __init__(self, files: Sequence[Contents]) -> None:
@@ -56,7 +56,7 @@ class Placement:
             flipped.append(backwards)
         return (spans[0], spans[1], spans[2]), tuple(flipped)
 
-    def matches(self, other: "Placement") -> bool:
+    def matches(self, other: "GridLayout") -> bool:
         """Whether two trajectories have the same grid, wherever its origin lies."""
         return self.shape == other.shape and all(
             np.allclose(ours - ours[0], theirs - theirs[0], atol=_SAME_POINT * np.diff(ours).min())
