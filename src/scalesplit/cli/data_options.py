@@ -21,6 +21,8 @@ _OPTIONS: Group = {
     "select": ("--select", str, "PATTERN", "Use only the files whose name matches."),
     "shape": ("--shape", str, "NX,NY,NZ", "Points along x, y and z in raw binary files."),
     "dtype": ("--dtype", str, "TYPE", "Number type of raw binary files: float32, '>f8', ..."),
+    "parameters": ("--parameter", list[str], "NAME=VALUE", "A number of the flow: viscosity=0.01."),
+    "forcing": ("--forcing", str, "NAMES", "Prescribed fields, read and never predicted."),
     "skip_checks": ("--skip-checks", bool, None, "Train even if `inspect` finds problems."),
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 from scalesplit.data import timing
 from scalesplit.data.fields import Field, channel_names
 from scalesplit.data.inference.geometry import Geometry
+from scalesplit.data.naming import Source
 from scalesplit.data.notes import Notes
 from scalesplit.data.statics import Statics
 from scalesplit.data.storage.boxes import Values, read_box
@@ -56,6 +57,11 @@ class Dataset:
         self.shape: Shape = self.geometry.shape
         self.fields: tuple[Field, ...] = store.moving.fields
         self.channels: tuple[str, ...] = channel_names(self.fields)
+        # Prescribed fields, which a model reads and never predicts.
+        self.forcing_fields: tuple[Field, ...] = store.forcing.fields
+        self.forcing_channels: tuple[str, ...] = channel_names(self.forcing_fields)
+        # By trajectory and frame; `provenance` fills it.
+        self.digests: dict[tuple[int, int], tuple[str, ...]] = {}
         self.trajectory_count: int = len(store.trajectories)
         # What the mark says, where the data are one of our own predictions.
         self.prediction: dict[str, Any] | None = None
@@ -86,6 +92,45 @@ class Dataset:
     def static_channels(self) -> tuple[str, ...]:
         """With solids, SOLID and DISTANCE come first."""
         return self.statics.channels
+
+    @property
+    def parts(self) -> tuple["Dataset", ...]:
+        """The plain datasets that hold the trajectories: one for each [[case]] table, or this."""
+        return (self,)
+
+    def case_data(self, trajectory: int) -> tuple["Dataset", int]:
+        """The plain dataset that holds a trajectory, and the trajectory's number there."""
+        return self, trajectory
+
+    def grid_of(self, trajectory: int) -> Grid:
+        return self.case_data(trajectory)[0].grid
+
+    def parameters(self, trajectory: int = 0) -> dict[str, float]:
+        """The named numbers of a trajectory, such as its viscosity."""
+        return dict(self.store.trajectory(trajectory).parameters)
+
+    def case_of(self, trajectory: int) -> int:
+        """A case is one [[case]] table, or else the trajectories with equal parameters."""
+        if not -(count := self.trajectory_count) <= trajectory < count:
+            raise ScaleSplitError(
+                f"{self.name} has trajectories 0 to {count - 1}, and no trajectory {trajectory}."
+            )
+        return self._case_numbers[trajectory]
+
+    def case_name(self, case: int) -> str:
+        """The parameters that tell it from other cases, or the data's name if it is alone."""
+        own = self.parameters(self._case_numbers.index(case))
+        shared = set.intersection(*(set(run.parameters.items()) for run in self.store.trajectories))
+        named = [
+            f"{name}={value:.9g}" for name, value in own.items() if (name, value) not in shared
+        ]
+        return ", ".join(named) or self.name
+
+    @cached_property
+    def _case_numbers(self) -> list[int]:
+        numbers: dict[frozenset, int] = {}
+        keys = (frozenset(run.parameters.items()) for run in self.store.trajectories)
+        return [numbers.setdefault(key, len(numbers)) for key in keys]
 
     def frame_count(self, trajectory: int = 0) -> int:
         return len(self.store.trajectory(trajectory).frames)
@@ -131,12 +176,20 @@ class Dataset:
 
     def read(self, index: int, region: Region, trajectory: int = 0) -> Values:
         """A box of a frame, in a new array; safe in threads. Fill values in solids read as 0."""
+        return self._read(self.store.moving.sources, index, region, trajectory)
+
+    def read_forcing(self, index: int, region: Region, trajectory: int = 0) -> Values:
+        return self._read(self.store.forcing.sources, index, region, trajectory)
+
+    def _read(
+        self, sources: tuple[Source, ...], index: int, region: Region, trajectory: int
+    ) -> Values:
         self._check(index, trajectory)
         store, region = self.store, self._inside(region)
         frame = store.trajectories[trajectory].frames[index]
         wraps = self.geometry.wraps if store.staggered else None
-        values = read_box(frame, store.moving.sources, region, wraps, dtype=store.dtype)
-        if np.isnan(values.min()) and (mask := self.statics.mask(trajectory)) is not None:
+        values = read_box(frame, sources, region, wraps, dtype=store.dtype)
+        if np.isnan(values.min(initial=0)) and (mask := self.statics.mask(trajectory)) is not None:
             values[np.isnan(values) & mask.read(region)] = 0
         return values
 

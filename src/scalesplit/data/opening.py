@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from scalesplit.data.cases import CASES_FILE, Case, Cases
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import SOLID, Field, channel_slices
 from scalesplit.data.inference.ordering import infer_axes
-from scalesplit.data.options import parse_options, read_toml
+from scalesplit.data.options import Table, overlay, parse_options, read_toml
 from scalesplit.data.readers.contents import Contents, Variable, require_sane, wrap_errors
 from scalesplit.data.readers.finding import find_files, split_of
 from scalesplit.data.readers.folder import describe_folder
@@ -29,8 +30,8 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     """Open a file, a folder, a glob pattern or a TOML file, without loading its frames.
 
     `options` give what the files do not say: lag, frames, axes, channels, vectors, fields,
-    periodic, spacing, step, mask, mask_marks, vertical, select, shape, dtype and skip_checks.
-    docs/data.md describes them.
+    periodic, spacing, step, mask, mask_marks, vertical, select, shape, dtype, parameters, forcing
+    and skip_checks. docs/data.md describes them, and docs/cases.md a TOML file of several cases.
     """
     if not isinstance(path, str | os.PathLike):
         raise ScaleSplitError(
@@ -42,10 +43,39 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     given = {key: value for key, value in options.items() if value is not None}
     if "mask" in given and (mask := Path(str(given["mask"])).expanduser()).is_file():
         given["mask"] = str(mask.absolute())
-    if target.suffix.lower() == ".toml":
-        with wrap_errors(target):
-            target, written = read_toml(target)
-        given = written | given
+    if os.path.isfile(target / CASES_FILE):  # noqa: PTH113, as Path raises where it may not look.
+        target /= CASES_FILE
+    if target.suffix.lower() != ".toml":
+        return _open(name, target, given)
+    with wrap_errors(target):
+        tables = read_toml(target)
+    origin = {"path": str(target), **_stated(given)}
+    tables = [table._replace(options=overlay(table.options, given)) for table in tables]
+    if tables[0].name is None:
+        return _open(name, tables[0].target, tables[0].options)
+    first = _open_case(name, tables[0])
+    return Cases(name, [first, *(_open_case(name, table, first) for table in tables[1:])], origin)
+
+
+def _open_case(family: str, table: Table, like: Case | None = None) -> Case:
+    """With its fields in the order of those of `like`, if it has the same ones."""
+    name = f"{family}, case '{table.name}'"
+    data = _open(name, table.target, table.options)
+    ours, theirs = (
+        [field.name for field in (*side.fields, *side.forcing_fields, *side.store.fixed.fields)]
+        for side in (data, like.data if like else data)
+    )
+    if ours != theirs and set(ours) == set(theirs):
+        data = _open(name, table.target, table.options | {"fields": theirs})
+    return Case(str(table.name), data, table.split)
+
+
+def _stated(given: dict[str, Any]) -> dict[str, Any]:
+    """Even a default is kept, since it may overrule a TOML file."""
+    return parse_options(given).model_dump(mode="json", exclude_unset=True)
+
+
+def _open(name: str, target: Path, given: dict[str, Any]) -> Dataset:
     parsed = parse_options(given)
     with wrap_errors(target):
         groups = find_files(target, parsed.select, without=Path(parsed.mask or ""))
@@ -83,7 +113,8 @@ def from_arrays(
 
     `frames` is ([trajectory,] time, channel, x, y, z), `times` is ([trajectory,] time), and
     `solid` is ([trajectory,] x, y, z), true inside solids. The masked cells of a masked array are
-    solids too, and xarray's labels count. `options` are those of `open_dataset`, such as `lag`.
+    solids too, and xarray's labels count. `options` are those of `open_dataset`, such as `lag`,
+    `forcing`, or `parameters` with one number or one for each trajectory.
     """
     values, labelled_times = plain_frames(frames, fields, grid)
     count, length = values.shape[:2]

@@ -3,11 +3,12 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from scalesplit.data.readers.finding import SPLIT_NAMES
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import as_periodicity
 
@@ -76,6 +77,28 @@ def _span(value: Any) -> Any:
     return value
 
 
+def _forcing(value: Any) -> Any:
+    return () if _lower(value) in ("none", "") else _words(value)
+
+
+def _parameters(value: Any) -> dict[str, Any]:
+    """A table, or texts such as "viscosity=0.01" or "Ra=1e6, Pr=1"."""
+    if isinstance(value, str | list | tuple):
+        text = value if isinstance(value, str) else ";".join(map(str, value))
+        entries = [entry.partition("=") for entry in re.split(r";|,(?=[^,;]*=)", text.strip(" ,;"))]
+        value = {name.strip(): number for name, _, number in entries}
+        if len(value) < len(entries):
+            raise ValueError("give each parameter once")
+    try:
+        # Through text, so that a float32 0.01 is the 0.01 that a user types.
+        found = {name: np.asarray(row).astype(str).astype(float) for name, row in value.items()}
+        if all(name and row.ndim < 2 and np.isfinite(row).all() for name, row in found.items()):
+            return {name: row.tolist() for name, row in found.items()}
+    except (AttributeError, ValueError):
+        pass
+    raise ValueError("give each a name and a finite number with a point, such as viscosity=0.01")
+
+
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -105,6 +128,10 @@ class ReadOptions(BaseModel):
     select: str | None = None
     shape: Annotated[tuple[Count, Count, Count], BeforeValidator(_triple)] | None = None
     dtype: Annotated[str, BeforeValidator(_dtype)] | None = None
+    parameters: Annotated[dict[str, float | list[float]], BeforeValidator(_parameters)] | None = (
+        None
+    )
+    forcing: Annotated[tuple[str, ...], BeforeValidator(_forcing)] | None = None
     skip_checks: bool = False
 
 
@@ -123,22 +150,64 @@ def parse_options(given: dict[str, Any], where: str = "") -> ReadOptions:
         raise ScaleSplitError(f"{where}{message}.") from None
 
 
-def read_toml(path: Path) -> tuple[Path, dict[str, Any]]:
-    """The data that a TOML file points at (its own folder by default), and its options."""
+class Table(NamedTuple):
+    """The data that a TOML file points at, with its options. Only a [[case]] has a name."""
+
+    target: Path
+    options: dict[str, Any]
+    name: str | None = None
+    split: str | None = None
+
+
+def overlay(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    """The options of both. `upper` wins, and among the parameters it wins name by name."""
+    both = [parse_options({"parameters": side.get("parameters")}) for side in (lower, upper)]
+    parameters = (both[0].parameters or {}) | (both[1].parameters or {})
+    return lower | upper | {"parameters": parameters or None}
+
+
+def read_toml(path: Path) -> list[Table]:
+    """Each [[case]], or else the data that the file points at (its own folder by default)."""
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        top = _spelled(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
         raise ScaleSplitError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise ScaleSplitError(f"{path} is not valid TOML: {error}.") from None
+    cases, location = top.pop("case", None), top.pop("path", None)
+    shared = _options_in(path, top, f"{path}: ")
+    if cases is None:
+        return [Table(_beside(path, str(location or ".")), shared)]
+    if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
+        raise ScaleSplitError(f"{path}: begin each case with [[case]], in double brackets.")
+    tables = []
+    for number, case in enumerate(map(_spelled, cases), 1):
+        where = f"{path}, case {number}: "
+        if (own := case.pop("path", location)) is None:
+            raise ScaleSplitError(f'{where}say where its data lie, as in path = "runs/thin".')
+        name, split = str(case.pop("name", own)), case.pop("split", None)
+        role = SPLIT_NAMES.get(str(split).strip().lower())
+        if split is not None and role is None:
+            raise ScaleSplitError(f"{where}split is train, validation or test, not {split!r}.")
+        if any(table.name == name for table in tables):
+            name = f"{name} (case {number})"
+        options = overlay(shared, _options_in(path, case, where))
+        tables.append(Table(_beside(path, str(own)), options, name, role))
+    return tables
+
+
+def _spelled(table: dict[str, Any]) -> dict[str, Any]:
+    """Takes the command line's spellings too."""
+    plural = {"vector": "vectors", "parameter": "parameters", "cases": "case"}
     given = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
-    if "vector" in given:  # As the command line spells it.
-        given["vectors"] = given.pop("vector")
-    target = _beside(path, str(given.pop("path", ".")))
+    return {plural.get(key, key): value for key, value in given.items()}
+
+
+def _options_in(path: Path, given: dict[str, Any], where: str) -> dict[str, Any]:
     if "mask" in given and _beside(path, str(given["mask"])).exists():
         given["mask"] = str(_beside(path, str(given["mask"])))
-    parse_options(given, f"{path}: ")
-    return target, given
+    parse_options(given, where)
+    return given
 
 
 def _beside(path: Path, name: str) -> Path:

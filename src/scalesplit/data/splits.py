@@ -1,10 +1,14 @@
 """Which pairs of frames train a model, which select it, and which test it."""
 
-import hashlib
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from scalesplit.data.dataset import Dataset, Pair
+from scalesplit.data.provenance import digest, middle_digest
 from scalesplit.errors import ScaleSplitError
 
 
@@ -15,33 +19,29 @@ class Split(NamedTuple):
 
 
 def split_pairs(data: Dataset) -> Split:
-    """The data's own split; else the last tenth tests and the tenth before it validates.
+    """The data's own split; else whole cases test, or the end of each case.
 
-    Tenths are of the trajectories where there are enough, and else of each one's frames. No pair
-    crosses from one part to another.
+    No pair crosses from one part to another.
     """
-    given = data.given_split or {"train": tuple(range(data.trajectory_count))}
-    parts = {role: _pairs(data, given.get(role, ())) for role in Split._fields}
-    missing = [role for role in ("validation", "test") if not given.get(role)]
-    trajectories = list(given.get("train", ()))
-    if len(trajectories) > len(missing):
-        held = max(len(trajectories) // 10, 1)
-        for role in reversed(missing):
-            parts[role], trajectories = _pairs(data, trajectories[-held:]), trajectories[:-held]
-        parts["train"] = _pairs(data, trajectories)
-    else:
-        pairs, parts["train"] = parts["train"], []
-        for trajectory in trajectories:
-            stop = data.frame_count(trajectory)
-            held = max(stop // 10, data.lag + 1)
-            for role in (*reversed(missing), "train"):
-                start = 0 if role == "train" else stop - held
-                parts[role] += [
-                    pair
-                    for pair in pairs
-                    if pair.trajectory == trajectory and start <= pair.start and pair.end < stop
-                ]
-                stop = start
+    given = data.given_split or {}
+    placed = {trajectory for part in given.values() for trajectory in part}
+    free = [trajectory for trajectory in range(data.trajectory_count) if trajectory not in placed]
+    roles = {role: list(given.get(role, ())) for role in Split._fields}
+    roles["train"] = sorted([*roles["train"], *free])
+    if not roles["test"]:
+        held = _inner_cases(data, roles["train"], {data.case_of(number) for number in free})
+        roles["test"] = [number for number in free if data.case_of(number) in held]
+        roles["train"] = sorted(set(roles["train"]) - set(roles["test"]))
+    missing = [role for role in ("validation", "test") if not roles[role]]
+    parts = {role: _pairs(data, roles[role]) for role in Split._fields}
+    shares = [_hold_back(data, case, missing) for case in _by_case(data, roles["train"]).values()]
+    if not all(all(share.values()) for share in shares):
+        # Some cases are too short to spare frames of their own.
+        shares = [_hold_back(data, roles["train"], missing)]
+    for role in ("train", *missing):
+        parts[role] = sorted(pair for share in shares for pair in share[role])
+    if not roles["train"]:
+        raise ScaleSplitError(f"No case of {data.name} is left to train on; see their `split`.")
     if empty := [role for role in Split._fields if not parts[role]]:
         frames = sum(map(data.frame_count, range(data.trajectory_count)))
         raise ScaleSplitError(
@@ -49,6 +49,54 @@ def split_pairs(data: Dataset) -> Split:
             f"Training, validation and test need {data.lag + 1} consecutive frames each."
         )
     return Split(**parts)
+
+
+def _hold_back(data: Dataset, trajectories: list[int], roles: list[str]) -> dict[str, list[Pair]]:
+    """The last tenth goes to the last role, the tenth before it to the other, the rest to train.
+
+    Tenths are of the trajectories where there are enough, and else of each one's frames.
+    """
+    parts: dict[str, list[Pair]] = {role: [] for role in (*reversed(roles), "train")}
+    if len(trajectories) > len(roles):
+        held = max(len(trajectories) // 10, 1)
+        for role in reversed(roles):
+            parts[role], trajectories = _pairs(data, trajectories[-held:]), trajectories[:-held]
+        return parts | {"train": _pairs(data, trajectories)}
+    for trajectory in trajectories:
+        pairs, stop = data.pairs(trajectory), data.frame_count(trajectory)
+        held = max(stop // 10, data.case_data(trajectory)[0].lag + 1)
+        for role, part in parts.items():
+            start = 0 if role == "train" else stop - held
+            part += [pair for pair in pairs if start <= pair.start and pair.end < stop]
+            stop = start
+    return parts
+
+
+def _inner_cases(data: Dataset, trajectories: list[int], allowed: set[int]) -> set[int]:
+    """A tenth of the cases, evenly spread, whose parameters lie within those of the others."""
+    groups = _by_case(data, trajectories)
+    if len(groups) < 3:
+        return set()
+    rows = {case: data.parameters(group[0]) for case, group in groups.items()}
+    names = sorted(set.intersection(*map(set, rows.values())))
+    cases = sorted(rows, key=lambda case: [rows[case][name] for name in names])
+    values = np.array([[rows[case][name] for name in names] for case in cases])
+    at_ends = values == values.min(0), values == values.max(0)
+    kept, count = np.ones(len(cases), bool), max(len(cases) // 10, 1)
+    for pick in range(1, count + 1):
+        # A case at the end of a range may go only if another one stays there.
+        needed = np.any([(end & (end[kept].sum(0) == 1)).any(1) for end in at_ends], axis=0)
+        if (open_ := np.flatnonzero(kept & ~needed & np.isin(cases, list(allowed)))).size:
+            distance = np.abs(open_ - (len(cases) - 1) * pick / (count + 1))
+            kept[open_[np.lexsort((-open_, distance, np.sum(at_ends, (0, 2))[open_]))[0]]] = False
+    return set(itertools.compress(cases, ~kept))
+
+
+def _by_case(data: Dataset, trajectories: Iterable[int]) -> dict[int, list[int]]:
+    groups = defaultdict(list)
+    for trajectory in trajectories:
+        groups[data.case_of(trajectory)].append(trajectory)
+    return groups
 
 
 def reduced(pairs: Sequence[Pair], fraction: float) -> list[Pair]:
@@ -70,21 +118,16 @@ def describe(pairs: Sequence[Pair]) -> str:
 
 
 def frame_digests(data: Dataset) -> dict[tuple[int, int], str]:
-    """A hash of the middle of each (trajectory, frame): it survives moving or converting a file."""
-    x, y, z = (slice(max(size // 2 - 16, 0), min(size // 2 + 16, size)) for size in data.shape)
+    """The digest of format 1 for each (trajectory, frame)."""
     return {
-        (trajectory, frame): _digest(data.read(frame, (x, y, z), trajectory).tobytes())
+        (trajectory, frame): middle_digest(data, trajectory, frame)
         for trajectory in range(data.trajectory_count)
         for frame in range(data.frame_count(trajectory))
     }
 
 
 def fingerprint(digests: dict[tuple[int, int], str], split: Split) -> str:
-    return _digest(repr((digests, [[pair[:3] for pair in part] for part in split])).encode())
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return digest(repr((digests, [[pair[:3] for pair in part] for part in split])).encode())
 
 
 def _pairs(data: Dataset, trajectories: Iterable[int]) -> list[Pair]:

@@ -1,4 +1,4 @@
-"""Finding what ruins training, in one streamed pass over the frames."""
+"""Diagnostic what ruins training, in one streamed pass over the frames."""
 
 import math
 from collections import deque
@@ -12,6 +12,7 @@ from scalesplit.data.checks.summaries import summarise
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.inference.divergence import NEARLY_FREE, ORDERS
 from scalesplit.data.inference.geometry import sample_gradients
+from scalesplit.data.provenance import frame_digest
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES
 from scalesplit.grid.regions import Region, blocks
@@ -39,8 +40,30 @@ class Examination:
 
 def require_trainable(data: Dataset, max_cells: int) -> None:
     """Raise on the first problem that `inspect` would show, reading `max_cells` at a time."""
-    if data.store.options.skip_checks:
-        return
+    for part in data.parts:
+        if not part.store.options.skip_checks:
+            _require_sound(part, max_cells)
+    if twins := twin_cases(data):
+        raise ScaleSplitError(f"{data.name}: {twins[0].message}")
+
+
+def twin_cases(data: Dataset) -> list[Diagnostic]:
+    """Cases that begin with the same two frames, as when a path was copied and not changed."""
+    first: dict[tuple[str, str], int] = {}
+    findings = []
+    for trajectory in range(data.trajectory_count if len(data.parts) > 1 else 0):
+        checked = not data.case_data(trajectory)[0].store.options.skip_checks
+        if checked and data.frame_count(trajectory) > 1:
+            opening = frame_digest(data, trajectory, 0), frame_digest(data, trajectory, 1)
+            case = data.case_of(trajectory)
+            if (twin := first.setdefault(opening, case)) != case:
+                ours, theirs = data.case_name(case), data.case_name(twin)
+                message = f"The case '{ours}' begins with the frames of '{theirs}'."
+                findings.append(Diagnostic("duplicate", message))
+    return findings
+
+
+def _require_sound(data: Dataset, max_cells: int) -> None:
     findings = examine(data, max_cells).findings
     if problems := [finding.message for finding in findings if finding.is_problem]:
         more = f" `scalesplit inspect` shows {len(problems) - 1} more." * (len(problems) > 1)
@@ -80,6 +103,7 @@ def examine(data: Dataset, max_cells: int) -> Examination:
                 message = f"Trajectory {trajectory} begins with the frames of trajectory {twin}."
                 findings.append(Diagnostic("duplicate", message))
             findings += _in_statics(data, trajectory, regions)
+            findings += _in_forcing(data, trajectory, regions)
     divergence, swapped = _axis_order(data)
     correlation = correlations.median()
     findings += [*swapped, *_step(data, correlation), *_slow_layout(data)]
@@ -145,6 +169,18 @@ def _axis_order(data: Dataset) -> tuple[float | None, list[Diagnostic]]:
         f"{gradients.least(best):.2f} if the stored order is {order}; add --axes {order}."
     )
     return own, [Diagnostic("swapped_axes", message)]
+
+
+def _in_forcing(data: Dataset, trajectory: int, regions: Sequence[Region]) -> Iterator[Diagnostic]:
+    for index in range(data.frame_count(trajectory) if data.forcing_fields else 0):
+        for region in regions:
+            finite = np.isfinite(data.read_forcing(index, region, trajectory)).all(axis=(1, 2, 3))
+            if not finite.all():
+                name = data.forcing_channels[int(finite.argmin())]
+                where = f"Frame {index} of trajectory {trajectory}"
+                message = f"{where} has NaN, infinite or missing values in the forcing {name}."
+                yield Diagnostic("non_finite", message)
+                return
 
 
 def _in_statics(data: Dataset, trajectory: int, regions: Sequence[Region]) -> Iterator[Diagnostic]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scalesplit.data.checks.examination import examine
+from scalesplit.data.checks.examination import examine, twin_cases
 from scalesplit.data.checks.frames import Diagnostic
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.inference.geometry import is_uneven
@@ -15,6 +15,56 @@ from scalesplit.grid.grid import AXES
 
 def inspect(data: Dataset, max_cells: int) -> dict[str, Any]:
     """A report that JSON can hold. It reads every frame once."""
+    if data.parts[0] is data:
+        return _inspect_plain(data, max_cells)
+    reports = [_inspect_plain(part, max_cells) for part in data.parts]
+    merged = {
+        key: [
+            entry | {"message": f"Case '{data.case_name(case)}': {entry['message']}"}
+            for case, report in enumerate(reports)
+            for entry in report[key]
+        ]
+        for key in ("problems", "warnings")
+    }
+    merged["problems"] += map(_entry, twin_cases(data))
+    steps = [step for report in reports for step in report["step_range"] or ()]
+    ranges = {
+        name: [value for report in reports for value in report["ranges"][name] if value is not None]
+        for name in data.channels
+    }
+    return (reports[0] | merged | _trajectories(data)) | {
+        "name": data.name,
+        "files": sum(report["files"] for report in reports),
+        "pairs": sum(report["pairs"] for report in reports),
+        "step_range": [min(steps), max(steps)] if steps else None,
+        "ranges": {
+            name: [min(values, default=None), max(values, default=None)]
+            for name, values in ranges.items()
+        },
+        "notes": list(dict.fromkeys(note for report in reports for note in report["notes"])),
+    }
+
+
+def _trajectories(data: Dataset) -> dict[str, Any]:
+    cases: dict[int, dict[str, Any]] = {}
+    for trajectory in range(data.trajectory_count):
+        if (case := data.case_of(trajectory)) not in cases:
+            cases[case] = {
+                "name": data.case_name(case),
+                "parameters": data.parameters(trajectory),
+                "shape": list(data.case_data(trajectory)[0].shape),
+                "trajectories": [],
+            }
+        cases[case]["trajectories"].append(trajectory)
+    return {
+        "trajectories": data.trajectory_count,
+        "frames": [data.frame_count(index) for index in range(data.trajectory_count)],
+        "split": data.given_split and {key: list(part) for key, part in data.given_split.items()},
+        "cases": list(cases.values()),
+    }
+
+
+def _inspect_plain(data: Dataset, max_cells: int) -> dict[str, Any]:
     findings = []
     try:
         _ = data.grid
@@ -47,9 +97,8 @@ def inspect(data: Dataset, max_cells: int) -> dict[str, Any]:
         "ranges": {name: [_number(low), _number(high)] for name, low, high in extremes},
         "static_channels": list(data.static_channels),
         "solid_fraction": 0.0 if mask is None else mask.share,
-        "trajectories": data.trajectory_count,
-        "frames": [data.frame_count(index) for index in trajectories],
-        "split": data.given_split and {key: list(part) for key, part in data.given_split.items()},
+        "forcing_channels": list(data.forcing_channels),
+        **_trajectories(data),
         "times": data.times()[[0, -1]].tolist(),
         "lag": data.lag,
         "pairs": len(intervals),
@@ -86,6 +135,7 @@ def as_text(report: dict[str, Any]) -> str:
         text = f"{spacing} {report['spacing'][index]:.6g}, {ends[report['periodic'][index]]}"
         rows.append((f"  {axis}", f"{_span(low, high)}, {text}"))
     rows.append(("trajectories", str(len(frames))))
+    rows += _case_rows(report["cases"])
     if split := report["split"]:
         rows.append(("split", ", ".join(f"{len(part)} {key}" for key, part in split.items())))
     times = f"at time {_span(*report['times'])}"
@@ -101,6 +151,8 @@ def as_text(report: dict[str, Any]) -> str:
     if report["static_channels"]:
         share = f" ({report['solid_fraction']:.1%} solid)" if report["solid_fraction"] else ""
         rows.append(("static", ", ".join(report["static_channels"]) + share))
+    if report["forcing_channels"]:
+        rows.append(("forcing", ", ".join(report["forcing_channels"])))
     width = max(len(label) for label, _ in rows)
     lines = [f"{label:<{width}}  {text}" for label, text in rows] + [""]
     lines += [f"Warning: {entry['message']}" for entry in report["warnings"]]
@@ -108,6 +160,18 @@ def as_text(report: dict[str, Any]) -> str:
         "No problems found."
     ]
     return "\n".join(lines)
+
+
+def _case_rows(cases: list[dict[str, Any]]) -> list[tuple[str, str]]:
+    named = [
+        [f"{name} = {value:g}" for name, value in case["parameters"].items()] for case in cases
+    ]
+    if len(cases) == 1:
+        return [("parameters", ", ".join(named[0]))] if named[0] else []
+    return [("cases", str(len(cases)))] + [
+        (f"  {case['name']}", ", ".join([" × ".join(map(str, case["shape"])), *parameters]))
+        for case, parameters in zip(cases, named, strict=True)
+    ]
 
 
 def _count(count: int, noun: str) -> str:

@@ -106,6 +106,10 @@ class Contents:
     epoch: float | None = None
     # Set by `convert --coarse`. The static fields are then restricted too, and read as stored.
     fine_shape: Shape | None = None
+    # Named numbers such as a viscosity: one value, or one for each trajectory.
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
+    # The fields that the file marks as prescribed.
+    forcing: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 
 

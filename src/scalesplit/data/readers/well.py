@@ -1,5 +1,6 @@
 """The Well's HDF5 layout, which is also that of our own files."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from scalesplit.data.readers.contents import Contents, Index, LazyArray, Variabl
 from scalesplit.data.readers.hdf5_array import Hdf5Array, small, texts
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
+
+# Scalars in our own files that record how the file was made, and describe no single flow.
+_RECORD = re.compile(r"fine_shape_[xyz]|layouts|wind_direction_\d+")
 
 
 def recognise(file: h5py.File) -> bool:
@@ -51,7 +55,26 @@ def describe(file: h5py.File, path: Path) -> Contents:
         ordered=True,
         mask=(),
         fine_shape=_fine_shape(file),
+        parameters=_parameters(file),
+        forcing=tuple(texts(file.attrs.get("scalesplit_forcing", []))),
     )
+
+
+def _parameters(file: h5py.File) -> dict[str, np.ndarray]:
+    """The numeric scalars that do not change in time."""
+    parameters = {}
+    for name, scalar in file.get("scalars", {}).items():
+        if getattr(scalar, "dtype", np.dtype(object)).kind not in "fiub" or not scalar.size:
+            continue
+        # Through the shortest digits, so that a float32 0.01 is the 0.01 that a user types.
+        stored = np.asarray(scalar[()])
+        values = (stored.astype(str) if stored.dtype.kind == "f" else stored).astype(np.float64)
+        by_sample = scalar.attrs.get("sample_varying", not scalar.attrs.get("time_varying", False))
+        values = values.reshape(len(values) if by_sample and values.ndim else 1, -1)
+        if (values == values[:, :1]).all() and np.isfinite(values).all():
+            parameters[texts(scalar.attrs.get("field_name", name))[0]] = values[:, 0]
+    ours = "scalesplit_format_version" in file.attrs
+    return {name: row for name, row in parameters.items() if not (ours and _RECORD.fullmatch(name))}
 
 
 def _fine_shape(file: h5py.File) -> Shape | None:

@@ -27,6 +27,7 @@ class Trajectory:
     mask: tuple[str, ...]
     # Later copies of the static pieces, which must not differ from the first.
     repeats: list[Piece]
+    parameters: dict[str, float]
 
 
 def assemble(
@@ -125,7 +126,25 @@ def _trajectory(
     frames, times = _frames(entries, note)
     if True in kinds:
         times = restore_even(times, least_steps=2)
-    return Trajectory(frames, times, True in kinds, static, files[0].mask, repeats)
+    parameters = _parameters(files, sample)
+    return Trajectory(frames, times, True in kinds, static, files[0].mask, repeats, parameters)
+
+
+def _parameters(files: Sequence[Contents], sample: int) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for file in files:
+        for name, values in file.parameters.items():
+            if len(values) not in (1, file.trajectory_count):
+                raise ScaleSplitError(
+                    f"{file.path} has no one value of {name} for each trajectory."
+                )
+            value = float(values[sample % len(values)])
+            if found.setdefault(name, value) != value:
+                raise ScaleSplitError(
+                    f"{file.path} has {name} = {value:g}, but other frames of its trajectory have "
+                    f"{found[name]:g}; give each case a folder of its own."
+                )
+    return found
 
 
 def _frames(entries: list[Entry], note: Callable[[str], None]) -> tuple[list[Pieces], np.ndarray]:

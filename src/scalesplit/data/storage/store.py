@@ -53,6 +53,7 @@ class Store:
             self._keep_frames(run)
             self._freeze_geometry(run)
             _require_one_grid(run)
+        self._set_parameters()
         frames = [frame for run in self.trajectories for frame in run.frames]
         self.variables = _variables(frames)
         if not self.variables:
@@ -146,6 +147,17 @@ class Store:
             if not run.frames:
                 raise ScaleSplitError(f"--frames keeps none of the {count} frames of {self.name}.")
 
+    def _set_parameters(self) -> None:
+        count = len(self.trajectories)
+        for name, given in (self.options.parameters or {}).items():
+            if np.size(given) not in (1, count):
+                raise ScaleSplitError(
+                    f"{self.name} has {count} trajectories, but {np.size(given)} values of {name} "
+                    "are given; give one value, or one for each trajectory."
+                )
+            for run, value in zip(self.trajectories, np.broadcast_to(given, count), strict=True):
+                run.parameters[name] = float(value)
+
     def choose_fields(self) -> None:
         """Set the fields that change, and the static ones other than the geometry."""
         moving = find_fields(list(self.variables.values()), self.options.vectors or {})
@@ -156,13 +168,22 @@ class Store:
         listed = len(self.variables) == 1 or all(file.ordered for file in self.files)
         if len(paths) > 1 or not listed:
             moving = dict(sorted(moving.items(), key=lambda item: item[0] != Field(VELOCITY, 1)))
+        known = {field.name: field for field in (*moving, *fixed)}
+        asked = [known[match_name(name, list(known))] for name in self.options.forcing or ()]
+        marked = {name for file in self.files for name in file.forcing if name in known}
+        prescribed = set(map(known.get, marked) if self.options.forcing is None else asked)
         if self.options.fields is not None:
-            known = {field.name: field for field in (*moving, *fixed)}
-            chosen = [known[match_name(name, list(known))] for name in self.options.fields]
+            chosen = [known[match_name(name, list(known))] for name in self.options.fields] + asked
             moving = {field: moving[field] for field in chosen if field in moving}
             fixed = {field: fixed[field] for field in chosen if field in fixed}
             if not moving:
                 raise ScaleSplitError("--fields names no field that changes in time.")
+        forcing = {field: moving.pop(field) for field in list(moving) if field in prescribed}
+        if not moving:
+            raise ScaleSplitError(
+                f"All fields of {self.name} are forcing; none is left to predict."
+            )
+        self.forcing = Channels.of(forcing)
         self.moving, self.fixed = Channels.of(moving), Channels.of(fixed)
 
 
