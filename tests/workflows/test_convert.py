@@ -184,3 +184,49 @@ def test_the_command_passes_reading_options_on(tmp_path):
     assert result.stdout == f"{out}\n"
     assert open_dataset(out).grid.periodic == (True, True, False)
     assert open_dataset(out).fine_shape == EVEN.shape
+
+
+@formats
+def test_digits_parameters_forcing_and_the_mark_are_kept(tmp_path, suffix):
+    frames = np.random.default_rng(0).uniform(-0.1, 0.1, (2, 3, 4, *EVEN.shape))
+    frames[:, :, 0] += 101325
+    grid = Grid.uniform(EVEN.shape, (0.5, 0.5, 1), origin=(500000.25, 5700000.25, 0))
+    times, mark = 1.7e9 + np.arange(3) / 8, {"run": 'a <"Strömung">', "steps": [1, 2]}
+    with create_series(
+        tmp_path / "in.h5",
+        grid=grid,
+        fields=[Field("pressure"), Field("force", 1)],
+        forcing=["force"],
+        times=[times] * 2,
+        parameters={"Ra": [1e6, 2e6], "Pr": 0.7},
+        dtype=np.float64,
+        prediction=mark,
+    ) as series:
+        for trajectory, frame in np.ndindex(2, 3):
+            series.write(frames[trajectory, frame], frame, trajectory)
+    out = convert(open_dataset(tmp_path / "in.h5"), tmp_path / f"out{suffix}")
+    copy = open_dataset(out if out.is_file() else out / f"part_001/flow{suffix}")
+    assert (copy.prediction, copy.grid, copy.times(-1).tolist()) == (mark, grid, times.tolist())
+    assert copy.parameters(-1) == {"Ra": 2e6, "Pr": 0.7}
+    np.testing.assert_array_equal(copy.frame(2, -1), frames[1, 2, :1])
+    np.testing.assert_array_equal(copy.read_forcing(2, whole(grid.shape), -1), frames[1, 2, 1:])
+
+
+@formats
+def test_cases_become_a_folder_that_lists_them(tmp_path, suffix):
+    save(tmp_path / "a.h5", lengths=(3, 3))
+    save(tmp_path / "b.h5", grid=Grid.uniform((24, 12, 6), EVEN.spacing, EVEN.periodic), seed=1)
+    (tmp_path / "study.toml").write_text(
+        '[[case]]\npath = "a.h5"\nparameters = { Ra = 1 }\nlag = 2\n'
+        '[[case]]\npath = "b.h5"\nparameters = { Ra = 2 }\nsplit = "test"\nname = \'"ä"\\\'\n'
+    )
+    data = open_dataset(tmp_path / "study.toml")
+    convert(data, tmp_path / f"out{suffix}")
+    copy = open_dataset(convert(data, tmp_path / f"out{suffix}", overwrite=True))
+    assert (copy.given_split, copy.case_name(1)) == ({"test": (2,)}, '"ä"\\')
+    for index in range(3):
+        assert copy.parameters(index) == data.parameters(index)
+        assert copy.pairs(index) == data.pairs(index)
+        np.testing.assert_array_equal(copy.frame(1, index), data.frame(1, index))
+    with pytest.raises(ScaleSplitError, match="would replace the input"):
+        convert(data, tmp_path / "b.h5", overwrite=True)

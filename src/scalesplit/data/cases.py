@@ -45,7 +45,9 @@ class Cases(Dataset):
         # What is asked without a trajectory, such as the fields and the grid, is the first case's.
         vars(self).update(vars(cases[0].data))
         self.name, self.origin, self.note = name, origin, Notes()
-        self._cases = cases
+        self.tables = tuple(cases)
+        marks = (case.data.prediction for case in cases)
+        self.prediction = next((mark for mark in marks if mark is not None), None)
         self._places = [
             (number, trajectory)
             for number, case in enumerate(cases)
@@ -58,17 +60,22 @@ class Cases(Dataset):
 
     @property
     def parts(self) -> tuple[Dataset, ...]:
-        return tuple(case.data for case in self._cases)
+        return tuple(case.data for case in self.tables)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The widest of the cases'; each is read in its own."""
+        return np.result_type(*{part.dtype for part in self.parts})
 
     @property
     def static_channels(self) -> tuple[str, ...]:
         return self.parts[0].static_channels
 
     def case_data(self, trajectory: int) -> tuple[Dataset, int]:
-        return self._cases[self.case_of(trajectory)].data, self._places[trajectory][1]
+        return self.tables[self.case_of(trajectory)].data, self._places[trajectory][1]
 
     def case_name(self, case: int) -> str:
-        return self._cases[case].name
+        return self.tables[case].name
 
     def parameters(self, trajectory: int = 0) -> dict[str, float]:
         data, number = self.case_data(trajectory)

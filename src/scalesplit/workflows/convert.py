@@ -2,15 +2,17 @@
 
 import functools
 import itertools
+import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from scalesplit.data.cases import CASES_FILE, Cases
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.writers.folder import create_folder, lay_out
+from scalesplit.data.writers.folder import LISTING_HEAD, create_folder, lay_out
 from scalesplit.data.writers.inputs import protect_input
 from scalesplit.data.writers.series import check_format, create_series, holds_trajectories
 from scalesplit.errors import ScaleSplitError
@@ -45,24 +47,43 @@ def convert(
         check_format(out)
     if (coarse is not None or data.fine_shape) and not holds_trajectories(suffix):
         raise ScaleSplitError(f"Coarse fields are stored in .h5 files only, not in {out}.")
-    shape = data.shape if coarse is None else _coarse_shape(data, coarse)
-    max_cells = _block_cells(data, shape, Budget(memory))
-    counts = [data.frame_count(trajectory) for trajectory in range(data.trajectory_count)]
-    files = lay_out(counts, data.given_split, suffix)
-    done = itertools.count(1)
+    total = sum(map(data.frame_count, range(data.trajectory_count)))
+    done, budget = itertools.count(1), Budget(memory)
     with progress_bar("Converting") as show:
-        copier = _Copier(data, shape, max_cells, lambda: show(next(done) / sum(counts)))
+        copiers = [
+            _Copier(part, coarse, budget, lambda: show(next(done) / total)) for part in data.parts
+        ]
+        files = copiers[0].files(suffix)
+        if isinstance(data, Cases):
+            with create_folder(out, overwrite=overwrite) as folder:
+                for number, copier in enumerate(copiers):
+                    copier.fill(folder / f"case_{number:03d}", suffix)
+                (folder / CASES_FILE).write_text(_listing(data), encoding="utf-8")
+            note(f"{out} is a folder, which keeps the cases; give it as DATA like a file.")
+            return out
         if len(files) == 1 and out.suffix and not data.given_split:
-            copier.write(out, *files.values(), overwrite=overwrite)
+            copiers[0].write(out, *files.values(), overwrite=overwrite)
         else:
             with create_folder(out, overwrite=overwrite) as folder:
-                for name, trajectories in files.items():
-                    copier.write(folder / name, trajectories)
+                copiers[0].fill(folder, suffix)
             kept = "the given split" if data.given_split else "the trajectories"
             note(f"{out} is a folder, which keeps {kept}; give it as DATA like a file.")
     if data.lag > 1:
         note(f"Every frame was written; give --lag {data.lag} again when you read {out}.")
     return out
+
+
+def _listing(data: Cases) -> str:
+    """The TOML file of the converted cases, whose parameters are in their own files."""
+    lines = [LISTING_HEAD]
+    for number, (name, part, split) in enumerate(data.tables):
+        entries = {"path": f"case_{number:03d}", "name": name, "split": split, "lag": part.lag}
+        lines += ["", "[[case]]"] + [
+            f"{key} = {json.dumps(value, ensure_ascii=False)}"
+            for key, value in entries.items()
+            if value is not None
+        ]
+    return "\n".join(lines) + "\n"
 
 
 def _coarse_shape(data: Dataset, longest: int) -> Shape:
@@ -75,7 +96,8 @@ def _coarse_shape(data: Dataset, longest: int) -> Shape:
 
 
 def _block_cells(data: Dataset, shape: Shape, budget: Budget) -> int:
-    cell_bytes = WORKING_BYTES * max(len(data.channels), len(data.static_channels))
+    moving = len(data.channels) + len(data.forcing_channels)
+    cell_bytes = WORKING_BYTES * max(moving, len(data.static_channels))
     if shape == data.shape:
         return min(budget.block_cells(cell_bytes), LARGEST_COPY)
     # A coarse frame is summed whole, in the half of the budget that blocks leave free.
@@ -83,12 +105,27 @@ def _block_cells(data: Dataset, shape: Shape, budget: Budget) -> int:
     return budget.block_cells(cell_bytes)
 
 
-@dataclass(frozen=True)
 class _Copier:
-    data: Dataset
-    shape: Shape
-    max_cells: int
-    frame_done: Callable[[], None]
+    """Writes one plain dataset."""
+
+    def __init__(
+        self, data: Dataset, coarse: int | None, budget: Budget, frame_done: Callable[[], None]
+    ) -> None:
+        self.data, self.frame_done = data, frame_done
+        self.shape = data.shape if coarse is None else _coarse_shape(data, coarse)
+        self.max_cells = _block_cells(data, self.shape, budget)
+
+    def files(self, suffix: str) -> dict[Path, list[int]]:
+        data = self.data
+        kinds = [
+            (data.frame_count(trajectory), set(data.parameters(trajectory)))
+            for trajectory in range(data.trajectory_count)
+        ]
+        return lay_out(kinds, data.given_split, suffix)
+
+    def fill(self, folder: Path, suffix: str) -> None:
+        for name, trajectories in self.files(suffix).items():
+            self.write(folder / name, trajectories)
 
     def write(self, path: Path, trajectories: list[int], *, overwrite: bool = False) -> None:
         data = self.data
@@ -96,13 +133,18 @@ class _Copier:
         if self.shape != data.shape:
             grid, fine_shape = coarsen_grid(grid, self.shape), fine_shape or data.shape
         marks = zip(AXES, fine_shape, strict=True) if fine_shape else ()
+        rows = [data.parameters(trajectory) for trajectory in trajectories]
+        parameters: dict[str, Any] = {name: [row[name] for row in rows] for name in rows[0]}
         with create_series(
             path,
             grid=grid,
-            fields=data.fields,
+            fields=data.fields + data.forcing_fields,
+            forcing=[field.name for field in data.forcing_fields],
             times=[data.times(trajectory) for trajectory in trajectories],
             static_channels=data.static_channels,
-            parameters={f"fine_shape_{axis}": size for axis, size in marks},
+            parameters=parameters | {f"fine_shape_{axis}": size for axis, size in marks},
+            dtype=data.dtype,
+            prediction=data.prediction,
             overwrite=overwrite,
         ) as series:
             for target, source in enumerate(trajectories):
@@ -113,10 +155,16 @@ class _Copier:
                     )
                 for frame in range(data.frame_count(source)):
                     self._copy(
-                        functools.partial(data.read, frame, trajectory=source),
+                        functools.partial(self._read, frame, trajectory=source),
                         functools.partial(series.write, frame=frame, trajectory=target),
                     )
                     self.frame_done()
+
+    def _read(self, frame: int, region: Region, trajectory: int) -> np.ndarray:
+        values = self.data.read(frame, region, trajectory)
+        if not self.data.forcing_fields:
+            return values
+        return np.concatenate([values, self.data.read_forcing(frame, region, trajectory)])
 
     def _copy(self, read: Callable[[Region], np.ndarray], write: Callable[..., None]) -> None:
         if self.shape != self.data.shape:

@@ -6,7 +6,7 @@ import numpy as np
 from the_well.data import WellDataset
 
 from scalesplit.data.fields import Field
-from scalesplit.data.writers.base import Contents
+from scalesplit.data.writers.base import SeriesLayout
 from scalesplit.data.writers.series import create_series
 from scalesplit.data.writers.well import WellSeries, write_layout
 from scalesplit.grid.grid import Grid
@@ -52,17 +52,17 @@ def test_the_wells_loader_reads_what_was_written(tmp_path):
 
 def test_an_allocated_file_outlives_a_killed_writer(tmp_path):
     path = tmp_path / "flow.h5"
-    contents = Contents(GRID, (Field("dye"),), (), np.array([[0.0, 1.0]]), {})
+    layout = SeriesLayout(GRID, (Field("dye"),), (), np.array([[0.0, 1.0]]), {})
     with h5py.File(path, "w") as file:
-        write_layout(file, contents, allocate=True)
-        WellSeries(file, contents).write(np.ones((1, *GRID.shape)), 0)
+        write_layout(file, layout, allocate=True)
+        WellSeries(file, layout).write(np.ones((1, *GRID.shape)), 0)
     size = path.stat().st_size
     killed = "import h5py, os, sys; f = h5py.File(sys.argv[1], 'r+'); d = f['t0_fields/dye']; "
     subprocess.run(
         [sys.executable, "-c", killed + "d[0, 1, :9] = 7; os._exit(0)", path], check=True
     )
     with h5py.File(path, "r+") as file:
-        WellSeries(file, contents).write(np.full((1, *GRID.shape), 2), 1)
+        WellSeries(file, layout).write(np.full((1, *GRID.shape), 2), 1)
     with h5py.File(path) as file:
         assert file["t0_fields/dye"][0].mean(axis=(1, 2, 3)).tolist() == [1, 2]
     assert path.stat().st_size == size

@@ -10,7 +10,7 @@ import numpy as np
 from scalesplit.data.downloads.destination import require_space, unfinished
 from scalesplit.data.downloads.jhtdb_client import Archive
 from scalesplit.data.fields import VELOCITY, Field, channel_names
-from scalesplit.data.writers.base import CHUNK_SIDE, Contents
+from scalesplit.data.writers.base import CHUNK_SIDE, SeriesLayout
 from scalesplit.data.writers.well import WellSeries, write_layout
 from scalesplit.files import staged
 from scalesplit.grid.grid import Grid
@@ -58,12 +58,12 @@ def _receipt(work: Path, step: int) -> Path:
 
 
 def _fetch_frame(archive: Archive, path: Path, steps: range, frame: int) -> None:
-    contents = _contents(steps)
+    layout = _layout(steps)
     if not path.exists():
         with staged(path) as partial, h5py.File(partial, "w") as file:
-            write_layout(file, contents, allocate=True)
+            write_layout(file, layout, allocate=True)
     with h5py.File(path, "r+") as file:
-        series = WellSeries(file, contents)
+        series = WellSeries(file, layout)
         # The service limits a request by its box before striding; this is a quarter of the limit.
         for bottom in range(0, SIDE, CHUNK_SIDE):
             slab = slice(0, SIDE), slice(0, SIDE), slice(bottom, min(bottom + CHUNK_SIDE, SIDE))
@@ -73,9 +73,9 @@ def _fetch_frame(archive: Archive, path: Path, steps: range, frame: int) -> None
         os.fsync(written.fileno())
 
 
-def _contents(steps: range) -> Contents:
+def _layout(steps: range) -> SeriesLayout:
     spacing = 2 * math.pi / SIDE
-    return Contents(
+    return SeriesLayout(
         grid=Grid.uniform((SIDE, SIDE, SIDE), (spacing, spacing, spacing)),
         fields=FIELDS,
         statics=(),

@@ -1,5 +1,6 @@
 """Arrays whose dimensions have names, as in NetCDF and Zarr; staggered grids included."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -73,6 +74,9 @@ def describe(
     stated = [scale.attributes.get("periodic") if scale else None for scale in scales]
     contents = Contents(path, kind, [], tuple(coordinates), epoch=epoch)
     contents.periodic = tuple(None if flag is None else bool(flag) for flag in stated)
+    numbers = json.loads(str(attributes.get("scalesplit_parameters", "{}")))
+    contents.parameters = {name: np.ravel(value) for name, value in numbers.items()}
+    contents.forcing = tuple(json.loads(str(attributes.get("scalesplit_forcing", "[]"))))
     for array, axes in fields.items():
         names = [array.dimensions[axes.index(axis)] for axis in "xyz"]
         staggered = tuple(name != centre for name, centre in zip(names, centres, strict=True))

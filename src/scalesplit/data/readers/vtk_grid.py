@@ -74,6 +74,9 @@ def contents_of(
         for name, array in kept.items()
     ]
     contents = Contents(path, "VTK", variables, tuple(lines), ordered=True)
+    contents.forcing = tuple(name for name in kept if f"forcing:{name}" in field_data)
+    marked = [name for name in field_data if name.startswith("parameter:")]
+    contents.parameters = {name.partition(":")[2]: field_data[name] for name in marked}
     if len(field_data.get("periodic", ())) == 3:
         contents.periodic = tuple(map(bool, field_data["periodic"]))
     if left_out := [name for name in dropped if name not in kept]:

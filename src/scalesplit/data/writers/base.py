@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from scalesplit.data.fields import Field, channel_slices
+from scalesplit.data.readers.predictions import MARK
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, extent, whole
@@ -19,11 +20,13 @@ FORMAT_VERSION = 1
 # Smaller chunks slow patch reads with index look-ups; larger ones waste disk reads.
 CHUNK_SIDE = 16
 
-Parameters = Mapping[str, float | str]
+
+# A list holds one number for each trajectory.
+Parameters = Mapping[str, float | str | list[float]]
 
 
 @dataclass(frozen=True)
-class Contents:
+class SeriesLayout:
     """All that is known of a series before its values."""
 
     grid: Grid
@@ -31,14 +34,29 @@ class Contents:
     statics: tuple[Field, ...]
     times: Float[np.ndarray, "trajectory frame"]
     parameters: Parameters
+    dtype: np.dtype = np.dtype(np.float32)  # noqa: RUF009
+    prediction: str | None = None
+    # The names of those `fields` that are prescribed.
+    forcing: tuple[str, ...] = ()
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """The numeric parameters that all trajectories share."""
+        items = self.parameters.items()
+        return {name: float(value) for name, value in items if not isinstance(value, str | list)}
+
+    @property
+    def mark(self) -> dict[str, str]:
+        """The attribute that says that this is a prediction, if it is one."""
+        return {} if self.prediction is None else {MARK: self.prediction}
 
 
 class Series(ABC):
     """An output being written, a box at a time and in any order."""
 
-    def __init__(self, contents: Contents) -> None:
-        self.contents = contents
-        self.trajectory_count, self.frame_count = contents.times.shape
+    def __init__(self, layout: SeriesLayout) -> None:
+        self.layout = layout
+        self.trajectory_count, self.frame_count = layout.times.shape
         # By trajectory and frame; the static fields are frame None.
         self._written_cells: Counter[tuple[int, int | None]] = Counter()
 
@@ -52,7 +70,7 @@ class Series(ABC):
         """Store one box of a frame, or all of it."""
         if not 0 <= frame < self.frame_count:
             raise IndexError(f"Frame {frame} is not among the {self.frame_count} of this series.")
-        self._write(self.contents.fields, values, trajectory, frame, region)
+        self._write(self.layout.fields, values, trajectory, frame, region)
 
     def write_static(
         self,
@@ -61,7 +79,7 @@ class Series(ABC):
         region: Region | None = None,
     ) -> None:
         """Store one box of a trajectory's static channels, or all of them."""
-        self._write(self.contents.statics, values, trajectory, None, region)
+        self._write(self.layout.statics, values, trajectory, None, region)
 
     def truncate(self, frame_count: int) -> None:
         """Keep only the first frames."""
@@ -71,11 +89,11 @@ class Series(ABC):
 
     def check_complete(self) -> None:
         """Unwritten cells would read as zeros, and pass for data."""
-        frames: list[int | None] = [None] if self.contents.statics else []
+        frames: list[int | None] = [None] if self.layout.statics else []
         frames.extend(range(self.frame_count))
         for trajectory in range(self.trajectory_count):
             for frame in frames:
-                if self._written_cells[trajectory, frame] < math.prod(self.contents.grid.shape):
+                if self._written_cells[trajectory, frame] < math.prod(self.layout.grid.shape):
                     part = "The static part" if frame is None else f"Frame {frame}"
                     raise RuntimeError(f"{part} of trajectory {trajectory} is not fully written.")
 
@@ -87,7 +105,7 @@ class Series(ABC):
         frame: int | None,
         region: Region | None,
     ) -> None:
-        shape = self.contents.grid.shape
+        shape = self.layout.grid.shape
         region = region or whole(shape)
         if not 0 <= trajectory < self.trajectory_count:
             raise IndexError(f"This series has no trajectory {trajectory}.")

@@ -13,16 +13,20 @@ from scalesplit.files import staged
 
 # The Well's names for the parts of a split.
 SPLIT_FOLDERS = {"train": "data/train", "validation": "data/valid", "test": "data/test"}
+LISTING_HEAD = "# Written by scalesplit convert."
 OUR_FILE = re.compile(
-    r"(data/(train|valid|test)/)?part_\d+"
+    r"cases\.toml|(case_\d+/)?(data/(train|valid|test)/)?part_\d+"
     r"(\.h5|\.hdf5|/flow\.nc|/flow\.pvd|/flow_frames/frame_\d+\.vt[ir])"
 )
 
 
 def lay_out(
-    frame_counts: Sequence[int], split: Mapping[str, Sequence[int]] | None, suffix: str
+    kinds: Sequence[object], split: Mapping[str, Sequence[int]] | None, suffix: str
 ) -> dict[Path, list[int]]:
-    """The files of the folder, each with its trajectories; their order is kept."""
+    """The files of the folder, each with its trajectories; their order is kept.
+
+    Only neighbours of one kind, such as one length, share a file.
+    """
     several = holds_trajectories(suffix)
     folders = {
         trajectory: SPLIT_FOLDERS[part]
@@ -30,8 +34,8 @@ def lay_out(
         for trajectory in trajectories
     }
     groups = itertools.groupby(
-        range(len(frame_counts)),
-        lambda index: (folders.get(index, ""), frame_counts[index] if several else index),
+        range(len(kinds)),
+        lambda index: (folders.get(index, ""), kinds[index] if several else index),
     )
     # NetCDF or VTK files that share a folder would read as the pieces of one trajectory.
     ending = suffix if several else f"/flow{suffix}"

@@ -10,13 +10,18 @@ from scalesplit.errors import ScaleSplitError
 
 def protect_input(data: Dataset, out: Path) -> None:
     """Refuse an output that would replace some of `data`, or be read as more of it."""
-    if data.origin is None:
+    for part in data.parts:
+        _protect(part, out, data.origin)
+
+
+def _protect(data: Dataset, out: Path, family: dict | None) -> None:
+    if data.origin is None or family is None:
         return
     source = Path(data.origin["path"])
     targets = [out, frames_folder(out)] if out.suffix.lower() == ".pvd" else [out]
     if existing := [target for target in targets if target.exists()]:
         files = {file for group in find_files(source, data.origin.get("select")) for file in group}
-        files.add(Path(data.origin.get("mask", source)))
+        files |= {Path(data.origin.get("mask", source)), Path(family["path"])}
         files.update(
             piece.path
             for run in data.store.trajectories

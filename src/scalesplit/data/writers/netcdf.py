@@ -1,5 +1,6 @@
 """NetCDF-4, with a variable for each channel on (time, z, y, x), the order that CF advises."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,8 @@ import numpy as np
 from scalesplit.data.fields import Field, channel_names
 from scalesplit.data.writers.base import (
     FORMAT_VERSION,
-    Contents,
     Series,
+    SeriesLayout,
     chunk_shape,
     storable_names,
 )
@@ -25,13 +26,13 @@ CHUNK_CACHE_BYTES = 2**20
 
 
 @contextmanager
-def create(path: Path, contents: Contents) -> Iterator[Series]:
+def create(path: Path, layout: SeriesLayout) -> Iterator[Series]:
     with staged(path) as partial:
         with netCDF4.Dataset(partial, "w") as file:
-            series = NetcdfSeries(file, contents)
+            series = NetcdfSeries(file, layout)
             yield series
             series.check_complete()
-            file["time"][: series.frame_count] = contents.times[0, : series.frame_count]
+            file["time"][: series.frame_count] = layout.times[0, : series.frame_count]
             too_long = len(file.dimensions["time"]) > series.frame_count
             varying = [name for name in file.variables if "time" in file[name].dimensions]
         if too_long:
@@ -42,28 +43,33 @@ def create(path: Path, contents: Contents) -> Iterator[Series]:
 
 
 class NetcdfSeries(Series):
-    def __init__(self, file: netCDF4.Dataset, contents: Contents) -> None:
-        super().__init__(contents)
-        grid = contents.grid
-        for name, stored in storable_names(contents.parameters).items():
-            file.setncattr(stored, contents.parameters[name])
-        file.setncattr("scalesplit_format_version", FORMAT_VERSION)
+    def __init__(self, file: netCDF4.Dataset, layout: SeriesLayout) -> None:
+        super().__init__(layout)
+        grid = layout.grid
+        for name, stored in storable_names(layout.parameters).items():
+            file.setncattr(stored, layout.parameters[name])
+        file.setncatts({"scalesplit_format_version": FORMAT_VERSION, **layout.mark})
+        if layout.numbers:
+            file.setncattr("scalesplit_parameters", json.dumps(layout.numbers))
+        if layout.forcing:
+            file.setncattr("scalesplit_forcing", json.dumps(layout.forcing))
         file.createDimension("time", None)
         file.createVariable("time", "f8", ("time",)).setncattr("axis", "T")
         for axis, points, periodic in zip(AXES, grid.coordinates, grid.periodic, strict=True):
             file.createDimension(axis, len(points))
             coordinate = file.createVariable(axis, "f8", (axis,))
-            coordinate.setncatts({"axis": axis.upper(), "periodic": int(periodic)})
+            # No `axis` attribute: VTK would take X and Y for longitude and latitude.
+            coordinate.setncattr("periodic", int(periodic))
             coordinate[:] = points
 
-        channels = channel_names(contents.fields + contents.statics)
-        static_channels = channel_names(contents.statics)
+        channels = channel_names(layout.fields + layout.statics)
+        static_channels = channel_names(layout.statics)
         self._variables = {}
         for channel, stored in storable_names(channels, reserved=file.variables).items():
             leading = () if channel in static_channels else ("time",)
             variable = file.createVariable(
                 stored,
-                "f4",
+                layout.dtype,
                 (*leading, *AXES[::-1]),
                 chunksizes=(*(1,) * len(leading), *chunk_shape(grid.shape)[::-1]),
                 fill_value=False,

@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent, tostring
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
 from scalesplit.data.fields import VELOCITY, Field
-from scalesplit.data.writers.base import Contents, Series, storable_names
+from scalesplit.data.writers.base import Series, SeriesLayout, storable_names
 from scalesplit.errors import ScaleSplitError
 from scalesplit.files import staged
 from scalesplit.grid.grid import AXES, Grid
@@ -25,7 +26,6 @@ from scalesplit.grid.regions import Region
 FRAME_NAME = re.compile(r"frame_\d+\.vt[ir]")
 # Each raw array follows its length in bytes.
 LENGTH = struct.Struct("<Q")
-VALUE = np.dtype("<f4")
 FOOTER = b"\n</AppendedData>\n</VTKFile>\n"
 
 
@@ -48,16 +48,16 @@ def check_frames_folder(path: Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def create(path: Path, contents: Contents) -> Iterator[Series]:
+def create(path: Path, layout: SeriesLayout) -> Iterator[Series]:
     folder = frames_folder(path)
     with staged(path) as partial_index, staged(folder) as partial_folder:
         partial_folder.mkdir()
-        series = ParaviewSeries(partial_folder, contents)
+        series = ParaviewSeries(partial_folder, layout)
         yield series
         series.check_complete()
-        index = Element("VTKFile", type="Collection", version="1.0")
+        index = Element("VTKFile", {"type": "Collection", "version": "1.0", **layout.mark})
         collection = SubElement(index, "Collection")
-        for frame, time in enumerate(contents.times[0].tolist()):
+        for frame, time in enumerate(layout.times[0].tolist()):
             file = series.frame_path(frame)
             if frame < series.frame_count:
                 name = f"{folder.name}/{file.name}"
@@ -74,15 +74,15 @@ def create(path: Path, contents: Contents) -> Iterator[Series]:
 
 
 class ParaviewSeries(Series):
-    def __init__(self, folder: Path, contents: Contents) -> None:
-        super().__init__(contents)
-        self._folder = folder
+    def __init__(self, folder: Path, layout: SeriesLayout) -> None:
+        super().__init__(layout)
+        self._folder, self._dtype = folder, layout.dtype.newbyteorder("<")
         # ParaView renders volumes fastest from image data, which must be evenly spaced.
-        self._even = _is_even(contents.grid)
+        self._even = _is_even(layout.grid)
         self._spans: dict[Field, range] = {}
         end = 0
-        for field in contents.fields + contents.statics:
-            size = math.prod(contents.grid.shape) * len(field.channels) * VALUE.itemsize
+        for field in layout.fields + layout.statics:
+            size = math.prod(layout.grid.shape) * len(field.channels) * self._dtype.itemsize
             self._spans[field] = range(end, end := end + LENGTH.size + size)
         self._raw_size = end
         self._header_sizes: dict[int, int] = {}
@@ -93,12 +93,12 @@ class ParaviewSeries(Series):
     def _store(
         self, field: Field, values: np.ndarray, trajectory: int, frame: int | None, region: Region
     ) -> None:
-        width, depth, _ = self.contents.grid.shape
+        width, depth, _ = self.layout.grid.shape
         x, y, z = region
-        row_bytes = width * len(values) * VALUE.itemsize
-        planes = np.ascontiguousarray(values.T, dtype=VALUE)
+        row_bytes = width * len(values) * self._dtype.itemsize
+        planes = np.ascontiguousarray(values.T, dtype=self._dtype)
         # Patching a plane's whole rows in memory is much faster than a write for each part row.
-        rows = np.empty((y.stop - y.start, width, len(values)), dtype=VALUE)
+        rows = np.empty((y.stop - y.start, width, len(values)), dtype=self._dtype)
         # Every frame carries the static fields, so that filters can hide solids at any time.
         for target in range(self.frame_count) if frame is None else [frame]:
             if target not in self._header_sizes:
@@ -115,9 +115,10 @@ class ParaviewSeries(Series):
                     file.write(rows.data)
 
     def _start_file(self, frame: int) -> None:
+        mark = "".join(f" {name}={quoteattr(text)}" for name, text in self.layout.mark.items())
         header = (
             f'<?xml version="1.0"?>\n<VTKFile type="{self._kind}" version="1.0" '
-            'byte_order="LittleEndian" header_type="UInt64">\n'
+            f'byte_order="LittleEndian" header_type="UInt64"{mark}>\n'
             f"{tostring(self._describe(frame), encoding='unicode')}\n"
             '<AppendedData encoding="raw">\n_'
         ).encode()
@@ -135,26 +136,33 @@ class ParaviewSeries(Series):
         return "ImageData" if self._even else "RectilinearGrid"
 
     def _describe(self, frame: int) -> Element:
-        grid = self.contents.grid
+        grid = self.layout.grid
         extent = " ".join(f"0 {size - 1}" for size in grid.shape)
         root = Element(self._kind, WholeExtent=extent)
         notes = SubElement(root, "FieldData")
-        _add_numbers(notes, "TimeValue", [self.contents.times[0, frame]])
+        _add_numbers(notes, "TimeValue", [self.layout.times[0, frame]])
         _add_numbers(notes, "periodic", grid.periodic)
-        parameters = self.contents.parameters
-        for name, stored in storable_names(parameters, ("TimeValue", "periodic")).items():
-            if not isinstance(parameters[name], str):
-                _add_numbers(notes, stored, [parameters[name]])
+        parameters = self.layout.numbers
+        for name, stored in storable_names(parameters).items():
+            _add_numbers(notes, f"parameter:{stored}", [parameters[name]])
+        for name, text in self.layout.mark.items():
+            # VTK stores a string as the numbers of its bytes, ended by a zero.
+            array = SubElement(notes, "Array", type="String", Name=name, format="ascii")
+            array.set("NumberOfTuples", "1")
+            array.text = " ".join(map(str, f"{text}\0".encode()))
 
         piece = SubElement(root, "Piece", Extent=extent)
         arrays = SubElement(piece, "PointData")
         names = storable_names(field.name for field in self._spans)
         for field, span in self._spans.items():
-            array = SubElement(arrays, "DataArray", type="Float32", Name=names[field.name])
+            array = SubElement(arrays, "DataArray", type=self._dtype.name.title())
+            array.set("Name", names[field.name])
             array.set("NumberOfComponents", str(len(field.channels)))
             array.attrib.update(format="appended", offset=str(span.start))
-            if field in self.contents.statics:
+            if field in self.layout.statics:
                 _add_numbers(notes, f"static:{names[field.name]}", [1])
+            if field.name in self.layout.forcing:
+                _add_numbers(notes, f"forcing:{names[field.name]}", [1])
         if Field(VELOCITY, 1) in self._spans:
             arrays.set("Vectors", VELOCITY)
         if self._even:

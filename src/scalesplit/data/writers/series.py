@@ -1,17 +1,19 @@
 """Creating a time series on disk, in the format that its name asks for."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from scalesplit.data.fields import Field, channel_names
 from scalesplit.data.writers import paraview
-from scalesplit.data.writers.base import Contents, Parameters, Series
+from scalesplit.data.writers.base import Parameters, Series, SeriesLayout
 from scalesplit.errors import ScaleSplitError
 from scalesplit.files import refuse_existing
 from scalesplit.grid.grid import Grid
@@ -27,14 +29,19 @@ def create_series(
     fields: Sequence[Field],
     times: Sequence[ArrayLike],
     static_channels: Sequence[str] = (),
-    parameters: Parameters | None = None,
+    parameters: Mapping[str, float | str | Sequence[float]] | None = None,
+    forcing: Sequence[str] = (),
+    dtype: DTypeLike = np.float32,
+    prediction: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> AbstractContextManager[Series]:
     """Open an output; it gets its name only when the `with` block ends with every cell written.
 
-    `times` holds one array for each trajectory, all of one length.
+    `times` holds one array for each trajectory, all of one length. A parameter is one value, or
+    one number for each trajectory. `forcing` names those `fields` that are prescribed. `dtype` is
+    float32 or float64. `prediction` marks the file as a model's output, and is stored as JSON.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     check_output(path, overwrite=overwrite)
     rows = [np.asarray(row, dtype=np.float64) for row in times]
     if len({row.shape for row in rows}) != 1 or rows[0].ndim != 1 or rows[0].size == 0:
@@ -46,9 +53,33 @@ def create_series(
     for names in [field.name for field in every], channel_names(every):
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ScaleSplitError(f"Two fields are named '{repeated[0]}'; {path} cannot hold both.")
-    contents = Contents(grid, tuple(fields), statics, np.stack(rows), dict(parameters or {}))
+    if unknown := set(forcing) - {field.name for field in fields}:
+        raise ScaleSplitError(f"The forcing '{min(unknown)}' is not among the fields of {path}.")
+    if np.dtype(dtype).name not in ("float32", "float64"):
+        raise ScaleSplitError(f"{path} is written in float32 or float64, not in {np.dtype(dtype)}.")
+    layout = SeriesLayout(
+        grid,
+        tuple(fields),
+        statics,
+        np.stack(rows),
+        _by_trajectory(parameters or {}, len(rows)),
+        np.dtype(np.dtype(dtype).name),
+        None if prediction is None else json.dumps(dict(prediction)),
+        tuple(forcing),
+    )
     writer = import_module(f"scalesplit.data.writers.{WRITERS[path.suffix.lower()]}")
-    return writer.create(path, contents)
+    return writer.create(path, layout)
+
+
+def _by_trajectory(parameters: Mapping[str, Any], count: int) -> Parameters:
+    """Lists are kept only where the trajectories differ."""
+    settled = {}
+    for name, value in parameters.items():
+        values = np.ravel(value).tolist()
+        if len(values) not in (1, count):
+            raise ScaleSplitError(f"Give one value of {name}, or one for each trajectory.")
+        settled[name] = values if len(set(values)) > 1 else values[0]
+    return settled
 
 
 def check_output(path: Path, *, overwrite: bool) -> None:

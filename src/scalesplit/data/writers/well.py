@@ -10,9 +10,9 @@ import numpy as np
 from scalesplit.data.fields import Field
 from scalesplit.data.writers.base import (
     FORMAT_VERSION,
-    Contents,
     Parameters,
     Series,
+    SeriesLayout,
     chunk_shape,
     storable_names,
 )
@@ -22,10 +22,10 @@ from scalesplit.grid.regions import Region, extent
 
 
 @contextmanager
-def create(path: Path, contents: Contents) -> Iterator[Series]:
+def create(path: Path, layout: SeriesLayout) -> Iterator[Series]:
     with staged(path) as partial, h5py.File(partial, "w") as file:
-        write_layout(file, contents)
-        series = WellSeries(file, contents)
+        write_layout(file, layout)
+        series = WellSeries(file, layout)
         yield series
         series.finish()
 
@@ -33,75 +33,78 @@ def create(path: Path, contents: Contents) -> Iterator[Series]:
 class WellSeries(Series):
     """Fills a file that `write_layout` has prepared."""
 
-    def __init__(self, file: h5py.File, contents: Contents) -> None:
-        super().__init__(contents)
+    def __init__(self, file: h5py.File, layout: SeriesLayout) -> None:
+        super().__init__(layout)
         self._file = file
         self._arrays = {
-            field: file[f"t{field.rank}_fields"][name] for field, name in _names(contents).items()
+            field: file[f"t{field.rank}_fields"][name] for field, name in _names(layout).items()
         }
 
     def finish(self) -> None:
         self.check_complete()
-        for field in self.contents.fields:
+        for field in self.layout.fields:
             self._arrays[field].resize(self.frame_count, axis=1)
         del self._file["dimensions/time"]
-        _write_times(self._file, self.contents.times[:, : self.frame_count])
+        _write_times(self._file, self.layout.times[:, : self.frame_count])
 
     def _store(
         self, field: Field, values: np.ndarray, trajectory: int, frame: int | None, region: Region
     ) -> None:
         position = (trajectory,) if frame is None else (trajectory, frame)
-        interleaved = np.ascontiguousarray(np.moveaxis(values, 0, -1), dtype=np.float32)
+        interleaved = np.ascontiguousarray(np.moveaxis(values, 0, -1), dtype=self.layout.dtype)
         self._arrays[field][*position, *region] = interleaved.reshape(
             *extent(region), *(3,) * field.rank
         )
 
 
-def write_layout(file: h5py.File, contents: Contents, *, allocate: bool = False) -> None:
+def write_layout(file: h5py.File, layout: SeriesLayout, *, allocate: bool = False) -> None:
     """Write all but the fields' values.
 
     With `allocate` every chunk gets its place now. Filling them then changes none of the file's
     structure, so that a process killed meanwhile cannot corrupt it.
     """
-    names = _names(contents)
-    _write_parameters(file, contents.parameters)
-    _write_grid(file, contents.grid)
-    _write_times(file, contents.times)
+    names = _names(layout)
+    _write_parameters(file, layout.parameters)
+    _write_grid(file, layout.grid)
+    _write_times(file, layout.times)
     for rank in range(3):
         file.create_group(f"t{rank}_fields").attrs["field_names"] = _strings(
             [name for field, name in names.items() if field.rank == rank]
         )
     for field, name in names.items():
-        _create_field(file, contents, field, name, allocate)
+        _create_field(file, layout, field, name, allocate)
     file.attrs.update(
         # The Well's loader wants one name for all the files of a folder.
         dataset_name="scalesplit",
         grid_type="cartesian",
         n_spatial_dims=3,
-        n_trajectories=len(contents.times),
+        n_trajectories=len(layout.times),
         field_order=_strings(list(names.values())),
         scalesplit_format_version=FORMAT_VERSION,
+        **layout.mark,
     )
+    if layout.forcing:
+        file.attrs["scalesplit_forcing"] = _strings(list(layout.forcing))
 
 
-def _names(contents: Contents) -> dict[Field, str]:
-    fields = contents.fields + contents.statics
+def _names(layout: SeriesLayout) -> dict[Field, str]:
+    fields = layout.fields + layout.statics
     return dict(zip(fields, storable_names(field.name for field in fields).values(), strict=True))
 
 
 def _create_field(
-    file: h5py.File, contents: Contents, field: Field, name: str, allocate: bool
+    file: h5py.File, layout: SeriesLayout, field: Field, name: str, allocate: bool
 ) -> None:
-    varies = field in contents.fields
-    leading = contents.times.shape if varies else contents.times.shape[:1]
-    shape, components = contents.grid.shape, (3,) * field.rank
+    varies = field in layout.fields
+    leading = layout.times.shape if varies else layout.times.shape[:1]
+    shape, components = layout.grid.shape, (3,) * field.rank
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     if allocate:
         properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     array = file[f"t{field.rank}_fields"].create_dataset(
         name,
         shape=(*leading, *shape, *components),
-        dtype=np.float32,
+        dtype=layout.dtype,
         chunks=(*(1,) * len(leading), *chunk_shape(shape), *components),
         fill_time="never" if allocate else None,
         dcpl=properties,
@@ -123,10 +126,12 @@ def _write_parameters(file: h5py.File, parameters: Parameters) -> None:
     names = storable_names(parameters)
     scalars = file.create_group("scalars", track_order=True)
     for name, value in parameters.items():
-        file.attrs[names[name]] = value
+        varies = isinstance(value, list)
+        # An attribute holds 64 kB at most, so it lists no trajectories.
+        file.attrs[names[name]] = f"see scalars/{names[name]}" if varies else value
         if not isinstance(value, str):
-            scalar = scalars.create_dataset(names[name], data=float(value))
-            scalar.attrs.update(sample_varying=False, time_varying=False)
+            scalar = scalars.create_dataset(names[name], data=value, dtype=np.float64)
+            scalar.attrs.update(sample_varying=varies, time_varying=False, field_name=name)
     scalars.attrs["field_names"] = _strings(list(scalars))
     file.attrs["simulation_parameters"] = _strings(list(scalars))
 
