@@ -62,3 +62,15 @@ def test_refinements_grow_to_the_final_grid(points):
 def test_seeds_and_trajectories_share_no_stream():
     seeds = {trajectory_generator(*pair).initial_seed() for pair in np.ndindex(5, 5)}
     assert len(seeds) == 25
+
+
+@pytest.mark.parametrize("extent", [(2, 1, 1), (1, 3, 2)])
+def test_a_longer_box_has_longer_waves_and_the_same_derivatives(extent):
+    coarse, fine = (Modes(n, n / 3, CPU, torch.float64, extent) for n in (9, 15))
+    x, y, z = torch.meshgrid(
+        [torch.arange(9 * n, dtype=torch.float64) * 2 * math.pi / 9 for n in extent], indexing="ij"
+    )
+    phase = x / extent[0] - 2 * y / extent[1] + z / extent[2]
+    spectrum = fine.embed(coarse.from_grid(phase.sin()[None]), coarse)
+    expected = torch.stack([k / n * phase.cos() for k, n in zip((1, -2, 1), extent, strict=True)])
+    torch.testing.assert_close(fine.low_pass(fine.gradient * spectrum, 9), expected)

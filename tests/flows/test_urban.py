@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from scalesplit.data.fields import DISTANCE, SOLID, channel_names
 from scalesplit.errors import ScaleSplitError
@@ -119,3 +120,16 @@ def test_buildings_stand_on_the_ground_clear_of_the_sides(size, seed):
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(ScaleSplitError, match=cause):
         urban.create(**{"size": 16, "seed": 0, "device": CPU, **options})
+
+
+def test_a_larger_district_has_more_buildings_of_the_same_sizes():
+    def buildings(extent):
+        grid = urban.district_grid(48, extent)
+        assert grid.spacing == pytest.approx(urban.district_grid(48).spacing)
+        solids = [draw_district(grid, np.random.default_rng(seed), extent) for seed in range(12)]
+        count = sum(ndimage.label(solid)[1] for solid in solids)
+        return count, np.sum(solids) / count
+
+    (few, usual), (many, volume) = buildings((1, 1, 1)), buildings((2, 2, 1))
+    assert many >= 4 * few
+    assert volume == pytest.approx(usual, rel=0.1)

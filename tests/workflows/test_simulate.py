@@ -50,6 +50,11 @@ def test_file_holds_the_solvers_frames(kind, tmp_path):
         ({"trajectories": -1}, "--trajectories must be at least 1"),
         ({"seed": -1}, "--seed must be at least 0"),
         ({"frames": 10**12}, "at most 1,000,000"),
+        ({"parameters": {"Re": 1}}, "choose from viscosity, random_force"),
+        ({"parameters": {"viscosity": [0.1, 1e-4]}}, "viscosity must be from 0.008"),
+        ({"parameters": {"viscosity": []}}, "one or more different numbers"),
+        ({"extent": (1.5, 1, 1)}, "three whole numbers"),
+        ({"kind": "urban", "store_force": True}, "is for the isotropic or mhd flow"),
         ({"device": "abacus"}, "No device"),
         ({"out": "flow.csv"}, "names no format"),
     ],
@@ -99,3 +104,36 @@ def test_command_overwrites_only_when_asked(tmp_path):
     result = CliRunner().invoke(app, [*arguments, "--overwrite"])
     assert (result.exit_code, result.stdout.strip()) == (0, str(out))
     assert open_dataset(out).frame_count() == 3
+
+
+def test_a_family_holds_each_case_as_it_would_be_alone(tmp_path):
+    app = typer.Typer()
+    app.command()(command)
+    words = "isotropic --size 16 --frames 2 --trajectories 2 --parameter viscosity=0.03,0.3"
+    result = CliRunner().invoke(app, [*words.split(), "--out", str(tmp_path / "family.h5")])
+    family = open_dataset(result.stdout.strip())
+    assert [family.parameters(index)["viscosity"] for index in range(4)] == [0.03, 0.03, 0.3, 0.3]
+    assert [family.case_of(index) for index in range(4)] == [0, 0, 1, 1]
+    out = simulate("isotropic", tmp_path / "a.h5", size=16, frames=2, parameters={"viscosity": 0.3})
+    np.testing.assert_array_equal(open_dataset(out).frame(1), family.frame(1, 2))
+    assert abs(np.corrcoef(family.frame(0, 0).ravel(), family.frame(0, 2).ravel())[0, 1]) < 0.4
+
+
+def test_the_mean_field_follows_the_alfvenic_mach_number(tmp_path):
+    options = {"size": 16, "frames": 1, "trajectories": 1, "parameters": {"alfvenic_mach": 1.4}}
+    data = open_dataset(simulate("mhd", tmp_path / "a.h5", **options))
+    assert data.frame(0)[1].mean() == pytest.approx(0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["isotropic", "mhd"])
+def test_the_stored_force_is_the_one_that_drives_the_next_step(kind, tmp_path):
+    options = {"size": 16, "frames": 2, "trajectories": 1, "extent": (1, 2, 1), "store_force": True}
+    data = open_dataset(simulate(kind, tmp_path / "a.h5", **options))
+    assert (data.shape, data.forcing_channels[0]) == ((16, 32, 16), "force_x")
+    flow = EXAMPLES[kind].create(size=16, seed=0, device=torch.device("cpu"), extent=(1, 2, 1))
+    unforced = flow.step_on_stored_grid(torch.from_numpy(data.frame(0))).numpy()
+    push = (data.frame(1) - unforced)[-3:] / flow.interval
+    now, later = (data.read_forcing(index, np.s_[:, :, :]) for index in (0, 1))
+    # Within so long a step the flow already carries part of the push away.
+    assert 0.6 < np.sum(push * now) / np.sum(now**2) < 1.1
+    assert np.sum((push - now) ** 2) < np.sum((push - later) ** 2)

@@ -27,6 +27,16 @@ def simulate(
     layouts: Annotated[
         int | None, Option(min=1, help="Urban: how many districts.", show_default="1")
     ] = None,
+    parameter: Annotated[
+        list[str] | None,
+        Option(help="A case for each value: viscosity=0.01,0.02.", metavar="NAME=VALUE,..."),
+    ] = None,
+    extent: Annotated[
+        str, Option(help="Times as long along each axis, with the same cells.", metavar="X,Y,Z")
+    ] = "1,1,1",
+    store_force: Annotated[
+        bool, Option("--store-force", help="Drive by a random force, and store it as forcing.")
+    ] = False,
     seed: Seed = 0,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -40,8 +50,11 @@ def simulate(
         size=size,
         frames=frames,
         trajectories=trajectories,
-        directions=None if directions is None else _angles(directions),
+        directions=None if directions is None else _numbers(directions, "--directions", "270,180"),
         layouts=layouts,
+        parameters=_parameters(parameter or []),
+        extent=_numbers(extent.replace("x", " "), "--extent", "2,1,1"),  # type: ignore[arg-type]
+        store_force=store_force,
         seed=seed,
         device=device,
         overwrite=overwrite,
@@ -49,10 +62,17 @@ def simulate(
     print(written)
 
 
-def _angles(text: str) -> list[float]:
-    # Where semicolons separate the angles, commas are decimal marks.
+def _parameters(assignments: list[str]) -> dict[str, list[float]]:
+    parameters: dict[str, list[float]] = {}
+    for name, _, text in (assignment.partition("=") for assignment in assignments):
+        parameters.setdefault(name.strip(), []).extend(_numbers(text, "--parameter", "0.01,0.02"))
+    return parameters
+
+
+def _numbers(text: str, option: str, example: str) -> list[float]:
+    # Where semicolons separate the numbers, commas are decimal marks.
     spaced = text.replace(",", "." if ";" in text else " ").replace(";", " ").replace("°", " ")
     try:
         return [float(word) for word in spaced.split()]
     except ValueError:
-        raise BadParameter(f"--directions takes degrees, such as 270,180; not '{text}'.") from None
+        raise BadParameter(f"{option} takes numbers, such as {example}; not '{text}'.") from None

@@ -10,6 +10,7 @@ from scalesplit.data.fields import Field
 from scalesplit.grid.grid import Grid
 
 Frame = Float[Tensor, "channel x y z"]
+FORCE_FIELD = Field("force", 1)
 
 
 @dataclass(frozen=True)
@@ -30,5 +31,9 @@ class Flow:
     parameters: Mapping[str, float]
     trajectory: Callable[[int], Trajectory]
     static_channels: tuple[str, ...] = ()
+    # The names of those `fields` that are prescribed; each acts from its frame to the next.
+    forcing: tuple[str, ...] = ()
+    # The solver's cells, over those that it usually has for this grid.
+    refinement_cost: float = 1
     # For a flow that is solved on a finer grid: the next frame, solved on the stored one.
     step_on_stored_grid: Callable[[Frame], Frame] | None = None

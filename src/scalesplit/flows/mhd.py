@@ -1,4 +1,4 @@
-"""Driven, compressible, isothermal MHD turbulence in a periodic cube with a mean field along x.
+"""Driven, compressible, isothermal MHD turbulence in a periodic box with a mean field along x.
 
 Units make the sound speed, the mean density and the vacuum permeability 1.
 """
@@ -12,19 +12,21 @@ import torch
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, Field
 from scalesplit.errors import ScaleSplitError
-from scalesplit.flows.flow import Flow, Trajectory
+from scalesplit.flows.flow import FORCE_FIELD, Flow, Trajectory
 from scalesplit.flows.seeding import trajectory_generator
 from scalesplit.flows.spectral import (
+    CUBE,
     SPACE,
     Modes,
     Spectrum,
     Values,
     cross,
     dot,
-    periodic_cube,
+    periodic_box,
     refinements,
     runge_kutta,
 )
+from scalesplit.grid.grid import Shape
 
 FIELDS = (Field("density"), Field(MAGNETIC_FIELD, 1), Field(VELOCITY, 1))
 SCALAR, MAGNETIC, MOTION = slice(0, 1), slice(1, 4), slice(4, 7)
@@ -36,8 +38,10 @@ CUTOFF = 0.41
 DAMPING = 0.6
 STEPS_BETWEEN_CHECKS = 4
 DIVERGED_SPEED = 100.0
-MEAN_FIELD = 1.0
 MACH = 0.7
+# MACH over the mean field.
+ALFVENIC_MACH = 0.7
+ALFVENIC_MACH_RANGE = (0.1, 10.0)
 # The force acts on the modes with 2 <= |k| <= 3.
 FORCED_WAVENUMBERS = (2, 3.1)
 # The rms force that sustains that Mach number.
@@ -65,9 +69,10 @@ class Magnetohydrodynamics:
         *,
         damping: float = DAMPING,
         dtype: torch.dtype = torch.float32,
+        extent: Shape = CUBE,
     ) -> None:
         cutoff = CUTOFF * points
-        self.modes = Modes(points, cutoff, device, dtype)
+        self.modes = Modes(points, cutoff, device, dtype, extent)
         self.damping = damping * cutoff * (self.modes.squared / cutoff**2) ** 3
 
     def on_grid(self, state: Spectrum) -> tuple[Values, Values, Values]:
@@ -146,35 +151,50 @@ def forces(modes: Modes, generator: torch.Generator) -> Iterator[Spectrum]:
 
 
 def steady_states(
-    points: int, generator: torch.Generator, device: torch.device
-) -> Iterator[tuple[Magnetohydrodynamics, Spectrum]]:
-    """The state at each frame, after a spin-up that starts on a small grid and refines it."""
-    modes = large = Modes(8, FORCED_WAVENUMBERS[1], device)
-    velocity = MACH * large.random_solenoidal(large.squared > 0, generator)
-    means = large.squared.new_tensor([0, MEAN_FIELD, 0, 0])[:, None] * (large.squared == 0)
+    points: int, extent: Shape, mean_field: float, generator: torch.Generator, device: torch.device
+) -> Iterator[tuple[Magnetohydrodynamics, Spectrum, Spectrum]]:
+    """The state and the force at each frame, after a spin-up that starts on a small grid."""
+    modes = large = Modes(8, FORCED_WAVENUMBERS[1], device, extent=extent)
+    velocity = MACH * large.random_solenoidal(large.squared >= 1, generator)
+    means = large.squared.new_tensor([0, mean_field, 0, 0])[:, None] * (large.squared == 0)
     state = torch.cat([means, velocity])
     driving = forces(large, generator)
     for level, grid in enumerate(refinements(points, COARSEST_POINTS)):
-        solver = Magnetohydrodynamics(grid, device)
+        solver = Magnetohydrodynamics(grid, device, extent=extent)
         state = solver.modes.embed(state, modes)
         modes = solver.modes
         frames = math.ceil(SETTLING / grid) if level else SPIN_UP_FRAMES
         for force in itertools.islice(driving, frames):
             state = solver.restore(solver.advance(state, modes.embed(force, large), INTERVAL))
     for force in driving:
-        yield solver, state
-        state = solver.restore(solver.advance(state, modes.embed(force, large), INTERVAL))
+        embedded = modes.embed(force, large)
+        yield solver, state, embedded
+        state = solver.restore(solver.advance(state, embedded, INTERVAL))
 
 
-def create(*, size: int, seed: int, device: torch.device) -> Flow:
-    """Density, magnetic field and velocity on `size`³ points."""
+def create(
+    *,
+    size: int,
+    seed: int,
+    device: torch.device,
+    extent: Shape = CUBE,
+    store_force: bool = False,
+    alfvenic_mach: float = ALFVENIC_MACH,
+) -> Flow:
+    """Density, magnetic field and velocity on `size`³ points a cube."""
+    low, high = ALFVENIC_MACH_RANGE
+    if not low <= alfvenic_mach <= high:
+        raise ScaleSplitError(f"alfvenic_mach is from {low:g} to {high:g}, not {alfvenic_mach:g}.")
     points = 2 * math.ceil(REFINEMENT * size / 2)
 
-    def trajectory(index: int) -> Trajectory:
-        states = steady_states(points, trajectory_generator(seed, index), device)
-        return Trajectory(solver.observe(state, size) for solver, state in states)
+    def frames(index: int) -> Iterator[Values]:
+        generator = trajectory_generator(seed, index)
+        states = steady_states(points, extent, MACH / alfvenic_mach, generator, device)
+        for solver, state, force in states:
+            frame = solver.observe(state, size)
+            yield torch.cat([frame, solver.modes.low_pass(force, size)]) if store_force else frame
 
-    stored = functools.cache(lambda: Magnetohydrodynamics(size, device))
+    stored = functools.cache(lambda: Magnetohydrodynamics(size, device, extent=extent))
 
     def step_on_stored_grid(frame: Values) -> Values:
         """Without the random force, which no frame tells."""
@@ -185,10 +205,11 @@ def create(*, size: int, seed: int, device: torch.device) -> Flow:
         return solver.observe(solver.advance(state, 0 * state[MOTION], INTERVAL), size)
 
     return Flow(
-        grid=periodic_cube(size),
-        fields=FIELDS,
+        grid=periodic_box(size, extent),
+        fields=FIELDS + (FORCE_FIELD,) * store_force,
+        forcing=(FORCE_FIELD.name,) * store_force,
         interval=INTERVAL,
-        parameters={"sonic_mach": MACH, "alfvenic_mach": MACH / MEAN_FIELD},
-        trajectory=trajectory,
+        parameters={"sonic_mach": MACH, "alfvenic_mach": alfvenic_mach},
+        trajectory=lambda index: Trajectory(frames(index)),
         step_on_stored_grid=step_on_stored_grid,
     )

@@ -1,4 +1,4 @@
-"""Fourier modes of a periodic cube of side 2π, and the time stepping that its solvers share."""
+"""Fourier modes of a periodic box of cubes of side 2π, and the time stepping of its solvers."""
 
 import math
 from collections.abc import Callable
@@ -7,71 +7,88 @@ import torch
 from jaxtyping import Complex, Float
 from torch import Tensor
 
-from scalesplit.grid.grid import Grid
+from scalesplit.grid.grid import Grid, Shape
 
 Spectrum = Complex[Tensor, "channel mode"]
 Values = Float[Tensor, "channel x y z"]
 SPACE = (1, 2, 3)
+CUBE: Shape = (1, 1, 1)
 # The largest phase change in a step that `runge_kutta` carries without growth.
 COURANT = 2.8
 
 
 class Modes:
-    """The modes with |k| < `cutoff` and k_z >= 0 of a grid of `points`³, as one flat list.
+    """The modes with |k| < `cutoff` and k_z >= 0 of a periodic box, as one flat list.
 
-    They are a fraction of the full transform, so arithmetic on them costs next to nothing.
-    Coefficients are amplitudes: they do not depend on the grid.
+    The box is `extent` cubes long along each axis, and a cube has `points`³. The modes are a
+    fraction of the full transform, so arithmetic on them costs next to nothing. Coefficients are
+    amplitudes: they do not depend on the grid.
     """
 
     def __init__(
-        self, points: int, cutoff: float, device: torch.device, dtype: torch.dtype = torch.float32
+        self,
+        points: int,
+        cutoff: float,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+        extent: Shape = CUBE,
     ) -> None:
-        self.points = points
-        self.cutoff = cutoff
-        reach = math.ceil(cutoff) - 1
-        self.depth = reach + 1
-        line = torch.arange(-reach, reach + 1, device=device)
-        inside = line[:, None, None] ** 2 + line[:, None] ** 2 + line[reach:] ** 2 < cutoff**2
-        self.integers = inside.nonzero().T.contiguous()
-        self.integers[:2] -= reach
-        self.squared = self.integers.square().sum(0).to(dtype)
-        self.gradient = 1j * self.integers.to(dtype)
+        self.points, self.cutoff, self.extent = points, cutoff, extent
+        self.shape = scaled(extent, points)
+        reach = [math.ceil(cutoff * length) - 1 for length in extent]
+        self.depth = reach[2] + 1
+        lowest = torch.tensor([-reach[0], -reach[1], 0], device=device)
+        # Whole multiples of 1 / `common`, so that every grid agrees on which modes lie inside.
+        common = math.lcm(*extent)
+        x, y, z = (
+            (torch.arange(int(first), last + 1, device=device) * (common // length)) ** 2
+            for first, last, length in zip(lowest, reach, extent, strict=True)
+        )
+        squared = (x[:, None, None] + y[:, None] + z) / common**2
+        self.integers = (squared < cutoff**2).nonzero().add_(lowest).T.contiguous()
+        self._lengths = self.integers.new_tensor(extent)[:, None]
+        wavenumbers = self.integers.to(dtype) / self._lengths
+        self.squared = (self.integers * (common // self._lengths)).square().sum(0).to(dtype)
+        self.squared /= common**2
+        self.gradient = 1j * wavenumbers
         self.inverse_laplacian = torch.where(self.squared > 0, -1 / self.squared, 0)
-        x, y, z = self.integers % points
-        self._analysis_index = (x * points + y) * (points // 2 + 1) + z
+        x, y, z = self.integers % (points * self._lengths)
+        self._analysis_index = (x * self.shape[1] + y) * (self.shape[2] // 2 + 1) + z
         self._synthesis_index = self._plane_index(self.integers, points)
 
-    @staticmethod
-    def _plane_index(integers: Tensor, points: int) -> Tensor:
-        x, y, z = integers % points
-        return (z * points + x) * points + y
+    def _plane_index(self, integers: Tensor, points: int) -> Tensor:
+        x, y, z = integers % (points * self._lengths)
+        width, depth, _ = scaled(self.extent, points)
+        return (z * width + x) * depth + y
 
     def from_grid(self, values: Values) -> Spectrum:
         full = torch.fft.rfftn(values, dim=SPACE).flatten(1)
-        return full.gather(1, self._analysis_index.expand(len(values), -1)).mul_(self.points**-3)
+        kept = full.gather(1, self._analysis_index.expand(len(values), -1))
+        return kept.mul_(self.points**-3 / math.prod(self.extent))
 
     def to_grid(self, spectrum: Spectrum) -> Values:
         return self._synthesize(spectrum, self._synthesis_index, self.points)
 
     def low_pass(self, spectrum: Spectrum, points: int) -> Values:
         """The field on another grid, without the modes at or past that grid's Nyquist limit."""
-        kept = 2 * self.integers.abs().amax(0) < points
+        kept = (2 * self.integers.abs() < points * self._lengths).all(0)
         index = self._plane_index(self.integers[:, kept], points)
         return self._synthesize(spectrum[:, kept], index, points)
 
     def _synthesize(self, spectrum: Spectrum, index: Tensor, points: int) -> Values:
         # Transforming contiguous planes of constant k_z, and only those that hold modes,
         # takes about half the time of `irfftn` on a CPU.
-        planes = spectrum.new_zeros(len(spectrum), self.depth, points, points)
+        *across, height = scaled(self.extent, points)
+        planes = spectrum.new_zeros(len(spectrum), self.depth, *across)
         planes.flatten(1).scatter_(1, index.expand_as(spectrum), spectrum)
         planes = torch.fft.ifft2(planes, norm="forward")
-        return torch.fft.irfft(planes.movedim(1, -1), n=points, norm="forward")
+        return torch.fft.irfft(planes.movedim(1, -1), n=height, norm="forward")
 
     def embed(self, spectrum: Spectrum, source: "Modes") -> Spectrum:
         """A field given on fewer modes, padded with zeros."""
         padded = spectrum.new_zeros(len(spectrum), len(self.squared))
         # Both lists are in lexicographic order, so the shared modes come in the same order.
-        padded[:, self.squared < source.cutoff**2] = spectrum
+        padded[:, self.squared.float() < source.cutoff**2] = spectrum
         return padded
 
     def divergence(self, vector: Spectrum) -> Complex[Tensor, " mode"]:
@@ -102,7 +119,7 @@ class Modes:
 
     def random_solenoidal(self, envelope: Tensor, generator: torch.Generator) -> Spectrum:
         """A divergence-free field of unit mean square; the same draw on every device."""
-        noise = torch.randn(3, *[self.points] * 3, generator=generator).to(self.squared)
+        noise = torch.randn(3, *self.shape, generator=generator).to(self.squared)
         field = self.solenoidal(self.from_grid(noise)) * envelope
         return field / self.mean_product(field, field).sqrt()
 
@@ -150,6 +167,10 @@ def refinements(points: int, coarsest: int) -> list[int]:
     return [*grids, points]
 
 
-def periodic_cube(size: int) -> Grid:
+def periodic_box(size: int, extent: Shape = CUBE) -> Grid:
     spacing = 2 * math.pi / size
-    return Grid.uniform((size, size, size), (spacing, spacing, spacing))
+    return Grid.uniform(scaled(extent, size), (spacing, spacing, spacing))
+
+
+def scaled(extent: Shape, points: int) -> Shape:
+    return extent[0] * points, extent[1] * points, extent[2] * points

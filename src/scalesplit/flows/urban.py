@@ -16,7 +16,7 @@ from scalesplit.flows.urban_district import draw_district
 from scalesplit.flows.urban_equations import Physics
 from scalesplit.flows.urban_solver import WindSolver
 from scalesplit.grid.distance import signed_distance
-from scalesplit.grid.grid import Grid
+from scalesplit.grid.grid import Grid, Shape
 
 MIN_SIZE = 16
 PHYSICS = Physics()
@@ -30,13 +30,15 @@ SPIN_UP_CROSSINGS = 2.5
 INITIAL_NOISE = 0.25
 
 
-def district_grid(size: int) -> Grid:
-    """About size³ cells. A larger size both widens the district and refines its cells."""
+def district_grid(size: int, extent: Shape = (1, 1, 1)) -> Grid:
+    """About size³ cells, times `extent`. A larger size widens the district and refines it too."""
+    if extent[2] != 1:
+        raise ScaleSplitError("A district grows along x and y only, as in --extent 2,2,1.")
     if size < MIN_SIZE:
         raise ScaleSplitError(f"The urban flow needs a size of at least {MIN_SIZE}, not {size}.")
     width = 3.0 * math.sqrt(64 / size)
     return Grid.uniform(
-        shape=(round(1.5 * size), round(1.25 * size), round(0.5 * size)),
+        shape=(extent[0] * round(1.5 * size), extent[1] * round(1.25 * size), round(0.5 * size)),
         spacing=(width, width, width / 2),
         periodic=(False, False, False),
         origin=(width / 2, width / 2, width / 4),
@@ -54,10 +56,16 @@ def inflow_profile(grid: Grid, direction: float) -> Float[np.ndarray, "2 z"]:
 
 
 def start_solver(
-    grid: Grid, direction: float, layout: int, seed: int, device: torch.device, index: int = 0
+    grid: Grid,
+    direction: float,
+    layout: int,
+    seed: int,
+    device: torch.device,
+    index: int = 0,
+    extent: Shape = (1, 1, 1),
 ) -> WindSolver:
     """A solver before spin-up. `seed` and `layout` pick the district, and `index` the noise."""
-    solid = draw_district(grid, np.random.default_rng([seed, layout, 0]))
+    solid = draw_district(grid, np.random.default_rng([seed, layout, 0]), extent)
     wind = torch.tensor(inflow_profile(grid, direction), dtype=torch.float32, device=device)
     solver = WindSolver(torch.from_numpy(solid), grid.spacing, wind, PHYSICS)
     random = np.random.default_rng([seed, index, 1])
@@ -73,6 +81,7 @@ def create(
     device: torch.device,
     directions: Sequence[float] = (270.0,),
     layouts: int = 1,
+    extent: Shape = (1, 1, 1),
 ) -> Flow:
     """Trajectories go through every wind direction on one layout, then on the next, and repeat.
 
@@ -82,18 +91,18 @@ def create(
         raise ScaleSplitError("Give one or more wind directions in degrees, such as 270 for west.")
     if layouts < 1:
         raise ScaleSplitError(f"The number of layouts must be at least 1, not {layouts}.")
-    grid = district_grid(size)
+    grid = district_grid(size, extent)
     interval = CELLS_PER_FRAME * grid.spacing[0] / ROOF_SPEED
 
     def frames(solver: WindSolver) -> Iterator[Float[Tensor, "channel x y z"]]:
-        solver.advance(SPIN_UP_CROSSINGS * grid.shape[0] * grid.spacing[0] / ROOF_SPEED)
+        solver.advance(SPIN_UP_CROSSINGS * max(grid.shape[:2]) * grid.spacing[0] / ROOF_SPEED)
         while True:
             yield solver.frame()
             solver.advance(interval)
 
     def trajectory(index: int) -> Trajectory:
         turn, place = divmod(index, len(directions))
-        solver = start_solver(grid, directions[place], turn % layouts, seed, device, index)
+        solver = start_solver(grid, directions[place], turn % layouts, seed, device, index, extent)
         solid = solver.solid.cpu().numpy()
         static = np.stack([solid, signed_distance(solid, grid.spacing, grid.periodic)])
         return Trajectory(frames(solver), torch.from_numpy(static).to(device))

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from jaxtyping import Bool
 
-from scalesplit.grid.grid import Grid
+from scalesplit.grid.grid import Grid, Shape
 
 LOT_METRES = 44.0
 # Coarse grids get larger lots: a building only a few cells wide sheds no eddies.
@@ -22,14 +22,21 @@ TOWER_CHANCE = 0.3
 STREET_WIDTH = 0.16
 
 
-def draw_district(grid: Grid, random: np.random.Generator) -> Bool[np.ndarray, "x y z"]:
-    """Which cells lie in buildings. Nothing overhangs, so all the air is connected."""
+def draw_district(
+    grid: Grid, random: np.random.Generator, repeats: Shape = (1, 1, 1)
+) -> Bool[np.ndarray, "x y z"]:
+    """Which cells lie in buildings. Nothing overhangs, so all the air is connected.
+
+    A grid that is `repeats` times as large as the usual one gets more lots of the usual size.
+    """
     x, y, z = map(np.asarray, grid.coordinates)
-    extent = np.multiply(grid.shape, grid.spacing)
+    extent = np.multiply(np.floor_divide(grid.shape, repeats), grid.spacing)
     built = (1 - 2 * MARGIN) * extent[:2]
     pitch = max(LOT_METRES, LEAST_LOT_CELLS * grid.spacing[0])
     counts = np.maximum(np.round(built / pitch), 1).astype(int)
     lot = built / counts
+    added, spare = np.divmod(np.subtract(repeats[:2], 1) * extent[:2], lot)
+    counts += added.astype(int)
     roofs = np.zeros(grid.shape[:2])
 
     def build(
@@ -44,7 +51,7 @@ def draw_district(grid: Grid, random: np.random.Generator) -> Bool[np.ndarray, "
         return start
 
     for place in itertools.product(*map(range, counts)):
-        corner = MARGIN * extent[:2] + (np.array(place) + STREET_WIDTH / 2) * lot
+        corner = MARGIN * extent[:2] + spare / 2 + (np.array(place) + STREET_WIDTH / 2) * lot
         block = random.uniform(*BLOCK_WIDTH, size=2) * lot
         corner = build(corner, (1 - STREET_WIDTH) * lot, block, BLOCK_HEIGHT)
         if random.uniform() < TOWER_CHANCE:

@@ -30,6 +30,11 @@ def own_flow(data: Dataset, device: torch.device) -> Flow | None:
             flow.step_on_stored_grid is not None
             and (flow.fields, flow.grid.shape) == (data.fields, data.shape)
             and np.allclose(flow.grid.spacing, data.grid.spacing, rtol=1e-4)
+            and all(
+                math.isclose(value, flow.parameters.get(name, math.inf))
+                for trajectory in range(data.trajectory_count)
+                for name, value in data.parameters(trajectory).items()
+            )
             and np.allclose(steps, flow.interval, rtol=1e-3)
         ):
             return flow
