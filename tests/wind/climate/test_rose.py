@@ -1,9 +1,13 @@
+import math
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scalesplit import ScaleSplitError
-from scalesplit.wind.climate.rose import Sector, read_wind_rose
+from scalesplit.wind.climate.rose import read_wind_rose
+from scalesplit.wind.climate.sectors import Sector
 
 EXPECTED = [Sector(0, 0.125), Sector(247.5, 0.875)]
 
@@ -42,10 +46,43 @@ def test_speeds_in_every_layout(read):
     assert read("direction,frequency,speed\n,%,km/h\nW,3,18\n") == [Sector(270, 1, (5, 5))]
     assert read("sector,f,Weibull A,Weibull k\n90,1,6,2\n") == [Sector(90, 1, weibull=(6, 2))]
     assert read("direction,speed,frequency\n90,2-4,1\n") == [Sector(90, 1, (2, 4))]
-    assert read(",<2,2-6,>6,Total\nE,1,,3,4\nTotal,1,0,3,4\n") == [
-        Sector(90, 0.25, (0, 2)),
-        Sector(90, 0.75, (6, 9)),
-    ]
+    slow, fast = read(",<2,2-6,>6,Total\nE,1,,3,4\nTotal,1,0,3,4\n")
+    assert (slow, fast[:3]) == (Sector(90, 0.25, (0, 2)), (90, 0.75, (6, math.inf)))
+
+
+def test_the_storms_of_a_rayleigh_wind_are_recovered_from_its_open_range(read):
+    over = [math.exp(-((speed / 7) ** 2)) for speed in (4, 8, 16)]
+    rose = read(f"direction,0-4,4-8,>8\nW,{1 - over[0]},{over[0] - over[1]},{over[1]}\n")
+    found = sum(sector.share * sector.above(np.array([4, 8, 16]), 1) for sector in rose)
+    assert found == pytest.approx(over)
+
+
+def test_a_mean_speed_is_not_taken_for_a_steady_wind(read):
+    (sector,) = read("direction,frequency,mean speed\nW,1,5\n")
+    assert sector.mean_speed(1) == pytest.approx(5, rel=1e-4)
+    assert sector.above(np.array(10), 1) == pytest.approx(math.exp(-math.pi))
+
+
+@pytest.mark.parametrize("mark", ["-", "  "])
+@pytest.mark.parametrize(
+    ("unit", "size"),
+    [
+        ("miles per hour", 0.44704),
+        ("Kilometres per hour", 1 / 3.6),
+        ("km h-1", 1 / 3.6),
+        ("knots", 1852 / 3600),
+        ("meters per second", 1),
+        ("ft/s", 0.3048),
+    ],
+)
+def test_a_unit_in_the_title_holds_for_every_layout(read, unit, size, mark):
+    title = f"# Knott's Field, 1991-2020\n# Wind Speed Units: {unit}\n"
+    ranges = f"Direction,Calm     , 2.0{mark}9.9,10.0{mark}19.9,20.0+\n315-045  ,10,10,5,5\n"
+    assert [sector.speeds[0] for sector in read(title + ranges)] == pytest.approx(
+        [0, 2 * size, 10 * size, 20 * size]
+    )
+    assert read(f"{title}direction,frequency,speed\nW,1,9\n")[0].speeds[0] == 9 * size
+    assert read(f"{title}direction,frequency,A,k\nW,1,9,2\n")[0].weibull == (9 * size, 2)
 
 
 @given(st.lists(st.integers(1, 999), min_size=1, max_size=36), st.sampled_from(",;\t"))
@@ -73,6 +110,8 @@ def test_shares_are_of_the_total(read, hours, mark):
         ("direction,frequency\n0,0\n", "above zero"),
         ("direction,summer frequency,winter frequency\n0,1,2\n", "two columns"),
         ("direction,frequency,A\n0,1,6\n", "both A and k"),
+        ("Units: Beaufort\ndirection,0-2,2-4\n0,1,1\n", "Beaufort numbers"),
+        ("knots or mph\ndirection,0-2,2-4\n0,1,1\n", "both knots and mph"),
         ("direction,0-2,02-Apr,4-6\n0,1,1,1\n", "no range of speeds"),
     ],
 )

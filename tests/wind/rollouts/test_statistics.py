@@ -10,8 +10,8 @@ from scalesplit import Grid, ScaleSplitError, from_arrays
 from scalesplit.execution.frames import HeldFrames
 from scalesplit.execution.pairs import stored_frames
 from scalesplit.grid.regions import blocks
-from scalesplit.wind.climate.comfort import Climate, angle_between
-from scalesplit.wind.climate.rose import Sector
+from scalesplit.wind.climate.comfort import Climate
+from scalesplit.wind.climate.sectors import Sector, angle_between
 from scalesplit.wind.rollouts.inflow import Inflow, measure_inflow
 from scalesplit.wind.rollouts.options import wind_options
 from scalesplit.wind.rollouts.site import Site
@@ -121,9 +121,9 @@ def test_classes_weight_the_directions():
     for share, last in (0.05, 0), (0.06, 3):
         climate = Climate.of(winds, [Sector(280, 1 - share), Sector(90, share)])
         np.testing.assert_array_equal(
-            climate.classes([west, east], options), [[0, 1, 4, last, np.nan]]
+            climate.classes([west, east], options.comfort), [[0, 1, 4, last, np.nan]]
         )
-    assert climate.classes([west, east], wind_options(exceedance="10%"))[0, 3] == 0
+    assert climate.classes([west, east], wind_options(exceedance="10%").comfort)[0, 3] == 0
 
 
 def test_exceedance_follows_the_distribution_of_speeds():

@@ -1,38 +1,52 @@
 """Comfort classes, from the winds of one site and how often each blows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.wind.climate.rose import Sector
-from scalesplit.wind.rollouts.inflow import Inflow
-from scalesplit.wind.rollouts.options import WindOptions
-from scalesplit.wind.rollouts.survey import Map
+from scalesplit.wind.climate.criteria import Scale
+from scalesplit.wind.climate.sectors import Sector, angle_between
 
 # A simulated wind stands for the sectors within this many degrees: four winds cover a rose.
 REACH = 50.0
 # Directions that differ by less are one.
 SAME_DIRECTION = 4.0
 
+# For each simulated wind, the speeds that it causes at the same places; NaN in buildings.
+Speeds = Sequence[np.ndarray] | np.ndarray
 
-def angle_between(first: float, second: float) -> float:
-    return abs((first - second + 180) % 360 - 180)
+
+class Wind(Protocol):
+    """Where a simulated wind comes from, and its speed at the height of the rose's speeds."""
+
+    @property
+    def direction(self) -> float: ...
+    @property
+    def speed(self) -> float: ...
+
+
+class UnitWind(NamedTuple):
+    """The wind that speed ratios belong to."""
+
+    direction: float
+    speed: float = 1.0
 
 
 @dataclass(frozen=True)
 class Climate:
     """The sectors that each simulated wind stands for; their shares and the calms' sum to 1."""
 
-    inflows: Sequence[Inflow]
+    inflows: Sequence[Wind]
     sectors: Sequence[Sequence[Sector]]
     # What the classes hold for, in words.
     scope: str
 
     @classmethod
-    def of(cls, inflows: Sequence[Inflow], rose: Sequence[Sector] | None) -> "Climate":
+    def of(cls, inflows: Sequence[Wind], rose: Sequence[Sector] | None) -> "Climate":
         if rose is None:
             (inflow,) = inflows
             return cls(inflows, [[Sector(inflow.direction, 1.0)]], "this wind only")
@@ -60,24 +74,35 @@ class Climate:
     def weights(self) -> list[float]:
         return [sum(sector.share for sector in part) for part in self.sectors]
 
-    def exceedance(
-        self, speeds: Sequence[Map], thresholds: Sequence[float]
-    ) -> Float[np.ndarray, "threshold east north"]:
-        """The share of the time over each threshold, given a map of speeds for each wind.
+    def exceedance_by_wind(
+        self, speeds: Speeds, thresholds: Sequence[float]
+    ) -> Iterator[Float[np.ndarray, "... threshold"]]:
+        """The share of the time in which each wind takes a place over each threshold.
 
         Speeds on the site are taken to scale with the inflow's.
         """
-        total = np.zeros((len(thresholds), *speeds[0].shape))
-        for inflow, speed, part in zip(self.inflows, speeds, self.sectors, strict=True):
-            with np.errstate(divide="ignore"):
-                needed = np.reshape(thresholds, (-1, 1, 1)) / speed * inflow.speed
-            for sector in part:
-                total += sector.share * sector.above(needed, inflow.speed)
-        return np.where(np.isnan(speeds[0]), np.nan, total)
+        from pandas import factorize
 
-    def classes(self, speeds: Sequence[Map], options: WindOptions) -> Map:
-        """Indices into `options.class_names`; NaN in buildings."""
-        exceedance = self.exceedance(speeds, options.thresholds)
-        # A share that equals the allowed one passes, however it was rounded.
-        failed = 100 * exceedance > options.exceedance * (1 + 1e-9)
-        return np.where(np.isnan(speeds[0]), np.nan, failed.sum(0))
+        for inflow, speed, part in zip(self.inflows, speeds, self.sectors, strict=True):
+            # Rounded maps hold few distinct speeds, so each is worked out once. NaN has index -1.
+            indices, distinct = factorize(speed.ravel())
+            with np.errstate(divide="ignore"):
+                needed = np.reshape(thresholds, (-1, 1)) / np.abs(distinct) * inflow.speed
+            shares = np.zeros((len(distinct) + 1, len(thresholds)))
+            for sector in part:
+                shares[:-1] += sector.share * sector.above(needed, inflow.speed).T
+            shares[-1] = np.nan
+            yield shares.take(indices, axis=0).reshape(*speed.shape, -1)
+
+    def exceedance(
+        self, speeds: Speeds, thresholds: Sequence[float]
+    ) -> Float[np.ndarray, "threshold ..."]:
+        """The share of the time over each threshold."""
+        total = np.zeros((*speeds[0].shape, len(thresholds)))
+        for share in self.exceedance_by_wind(speeds, thresholds):
+            total += share
+        return np.moveaxis(total, -1, 0)
+
+    def classes(self, speeds: Speeds, scale: Scale) -> Float[np.ndarray, "..."]:
+        """Indices into the scale's names; NaN in buildings."""
+        return scale.classify(self.exceedance(speeds, scale.speeds))

@@ -1,4 +1,4 @@
-"""The cells and numbers of a small CSV table, however a spreadsheet saved it."""
+"""The cells and numbers of a CSV table, however a spreadsheet saved it."""
 
 import csv
 import io
@@ -12,9 +12,13 @@ from typing import NamedTuple
 
 from scalesplit.errors import ScaleSplitError
 
-LARGEST_FILE = 2**20
+LARGEST_FILE = 64 * 2**20
+# The headings are looked for among this many rows.
+LONGEST_TITLE = 200
 _UNIT = re.compile(r"\s*(%|m/s|deg\w*|[^\x00-\x7f\d])$")
-_ONLY_UNIT = re.compile(r"[\[(]?(|-|%|°|deg\w*|m/s|km/h|kn\w*|kts?|mph|h|hours)[\])]?")
+_ONLY_UNIT = re.compile(
+    r"[\[(].*[\])]|-|%|°|deg\w*|[a-z]+/[hs]|kn\w*|kts?|[km]ph|h|hours|.* per .*"
+)
 _GROUPING_SPACE = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
 _MAY_BE_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
@@ -28,8 +32,8 @@ class Row(NamedTuple):
 class Table:
     path: Path
     delimiter: str
-    # Whatever stands above the header.
-    title: str
+    # Whatever stands above the header, and the comments below it.
+    remarks: str
     header: Row
     rows: list[Row]
 
@@ -37,16 +41,12 @@ class Table:
         return ScaleSplitError(f"{self.path}, line {row.line}: {problem}.")
 
     def number(
-        self,
-        row: Row,
-        column: int,
-        blank: float | None = None,
-        kind: str = "number of zero or more",
+        self, row: Row, column: int, blank: float | None = None, kind: str = "", least: float = 0
     ) -> float:
         cell = row.cells[column]
         if blank is not None and cell in ("", "-"):
             return blank
-        text = _GROUPING_SPACE.sub("", _UNIT.sub("", cell))
+        text = _GROUPING_SPACE.sub("", _UNIT.sub("", cell)).replace("\N{MINUS SIGN}", "-")
         if (found := _MAY_BE_GROUPED.fullmatch(text)) and found[1] not in self._decimal_marks:
             raise self.fault(
                 row, f"'{cell}' is ambiguous; save the numbers without thousands separators"
@@ -55,8 +55,8 @@ class Table:
             value = float(text.replace(",", "."))
         except ValueError:
             value = math.nan
-        if not 0 <= value < math.inf:
-            raise self.fault(row, f"'{cell[:40]}' is no {kind}")
+        if not (math.isfinite(value) and value >= least):
+            raise self.fault(row, f"'{cell[:40]}' is no {kind or 'number of zero or more'}")
         return value
 
     def require_one_unit(self, columns: Sequence[int]) -> None:
@@ -70,13 +70,73 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The marks that some cell shows not to be thousands separators."""
-        texts = (_UNIT.sub("", cell) for row in self.rows for cell in row.cells)
+        texts = (_UNIT.sub("", cell) for row in self.rows[:1000] for cell in row.cells)
         return ({"."} if self.delimiter == "," else set()) | {
             found[1]
             for text in texts
-            if (found := re.fullmatch(r"\d*([.,])\d+", text))
+            if (found := re.fullmatch(r"-?\d*([.,])\d+", text))
             and not _MAY_BE_GROUPED.fullmatch(text)
         }
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The rows of a file that are not blank."""
+
+    path: Path
+    delimiter: str
+    rows: list[Row]
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Sheet":
+        from charset_normalizer import from_path
+        from clevercsv import Detector
+
+        path = Path(path).expanduser()
+        if not path.is_file():
+            raise ScaleSplitError(f"There is no file {path}.")
+        if path.stat().st_size > LARGEST_FILE:
+            raise ScaleSplitError(f"{path} is over 64 MiB; keep only the columns that are needed.")
+        text = str(from_path(path).best() or "")
+        dialect = Detector().detect(text[:20_000], delimiters=[",", ";", "\t"])
+        delimiter = (dialect and dialect.delimiter) or ","
+        lines = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        try:
+            rows = [Row(lines.line_num, list(map(str.strip, cells))) for cells in lines]
+        except csv.Error as error:
+            raise ScaleSplitError(f"{path} is no CSV file ({error}).") from None
+        return cls(path, delimiter, [row for row in rows if any(row.cells)])
+
+    def table(self, is_header: Callable[[Sequence[str]], bool]) -> Table | None:
+        """The rows under the first header, without comments; None if there is no header."""
+        top = self.rows[:LONGEST_TITLE]
+        place = next((index for index, row in enumerate(top) if is_header(row.cells)), None)
+        if place is None:
+            return None
+        line, headings = top[place].line, list(top[place].cells)
+        width = max(index for index, cell in enumerate(headings) if cell) + 1
+        remarks, rows = top[:place], list[Row]()
+        for row in self.rows[place + 1 :]:
+            if row.cells == top[place].cells:
+                continue
+            if _is_comment(row.cells):
+                remarks.append(row)
+            elif not rows and _are_units(row.cells):
+                # A row of units belongs to the headings above it.
+                for index, unit in enumerate(row.cells[:width]):
+                    headings[index] = f"{headings[index]} {unit}".strip()
+            elif any(row.cells[width:]):
+                raise ScaleSplitError(
+                    f"{self.path}, line {row.line}: more cells than headings; "
+                    "is a comma a decimal mark?"
+                )
+            else:
+                row.cells.extend([""] * (width - len(row.cells)))
+                rows.append(row)
+        words = " ".join(cell for row in remarks for cell in row.cells)
+        return Table(self.path, self.delimiter, words, Row(line, headings), rows)
 
 
 def _is_comment(cells: Sequence[str]) -> bool:
@@ -84,38 +144,10 @@ def _is_comment(cells: Sequence[str]) -> bool:
     return cells[0].startswith(("#", "```")) and (" " in cells[0] or not any(cells[1:]))
 
 
-def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table | None:
-    """The rows under the first header, without blank ones and comments; None if there is none."""
-    from charset_normalizer import from_path
+def _are_units(cells: Sequence[str]) -> bool:
+    return any(map(_ONLY_UNIT.fullmatch, cells)) and not any(cell[:1].isdigit() for cell in cells)
 
-    if path.stat().st_size > LARGEST_FILE:
-        raise ScaleSplitError(f"{path} is over 1 MiB; give a table of frequencies, not records.")
-    text = str(from_path(path).best() or "")
-    for delimiter in ";\t,":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise ScaleSplitError(f"{path} is no CSV file ({error}).") from None
-        rows = [row for row in rows if any(row.cells)]
-        place = next((index for index, row in enumerate(rows) if is_header(row.cells)), None)
-        if place is None:
-            continue
-        header, title = rows[place], " ".join(cell for row in rows[:place] for cell in row.cells)
-        table = Table(path, delimiter, title, header, [])
-        width = max(index for index, cell in enumerate(header.cells) if cell) + 1
-        for row in rows[place + 1 :]:
-            if _is_comment(row.cells) or row.cells == header.cells:
-                continue
-            if not table.rows and all(map(_ONLY_UNIT.fullmatch, row.cells)):
-                # A row of units belongs to the headings above it.
-                for index, unit in enumerate(row.cells[:width]):
-                    header.cells[index] = f"{header.cells[index]} {unit}".strip()
-                continue
-            if any(row.cells[width:]):
-                raise table.fault(row, "more cells than headings; is a comma a decimal mark?")
-            table.rows.append(Row(row.line, row.cells + [""] * (width - len(row.cells))))
-        return table
-    return None
+
+def words(heading: str) -> str:
+    """A heading in lower case, with windSpeed and wind_speed as two words."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", heading).lower()

@@ -123,8 +123,8 @@ def _comfort(study: WindStudy) -> Section:
         source: [_sources(case)[source].effective for case in study.cases]
         for source in (SIMULATION, SURROGATE)
     }
-    classes = {source: climate.classes(maps, options) for source, maps in speeds.items()}
-    names, error = options.class_names, classes[SURROGATE] - classes[SIMULATION]
+    classes = {source: climate.classes(maps, options.comfort) for source, maps in speeds.items()}
+    names, error = options.comfort.names, classes[SURROGATE] - classes[SIMULATION]
     shares: list[list[Cell]] = [
         [name, *(100 * survey.mean(found == index) for found in classes.values())]
         for index, name in enumerate(names)
@@ -166,7 +166,7 @@ def _comfort(study: WindStudy) -> Section:
             "These classes hold for this wind only; --wind-rose weights all winds."
         )
         return section
-    if not any(sector.speeds or sector.weibull for part in climate.sectors for sector in part):
+    if not any(sector.has_speeds for part in climate.sectors for sector in part):
         section.notes.append("The wind rose gives no speeds, so each wind blows as simulated.")
     simulated, predicted = (climate.exceedance(one, options.thresholds) for one in speeds.values())
     index, label = _telling_threshold(simulated, options)

@@ -11,10 +11,8 @@ from scalesplit.data.fields import VELOCITY
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES
 from scalesplit.settings import Settings, first_problem
+from scalesplit.wind.climate.criteria import CITY_OF_LONDON, GUST_RATIO, PEAK_FACTOR, Limit, Scale
 
-# The City of London's Lawson criteria (2019): speeds in m/s, each exceeded 5% of the time at most.
-LONDON_THRESHOLDS = (2.5, 4.0, 6.0, 8.0)
-LONDON_NAMES = ("frequent sitting", "occasional sitting", "standing", "walking", "uncomfortable")
 MOST_PROBES = 256
 
 
@@ -59,10 +57,10 @@ class WindOptions(Settings):
     ground: Literal["flat", "surface"] | None = None
     thresholds: Annotated[
         tuple[Positive, ...], BeforeValidator(_items), Field(min_length=1, max_length=12)
-    ] = LONDON_THRESHOLDS
+    ] = tuple(map(float, CITY_OF_LONDON.comfort.speeds))
     exceedance: Annotated[float, BeforeValidator(_percent), Field(gt=0, lt=100)] = 5.0
-    peak_factor: Annotated[float, Field(ge=0)] = 3.5
-    gust_ratio: Positive = 1.85
+    peak_factor: Annotated[float, Field(ge=0)] = PEAK_FACTOR
+    gust_ratio: Positive = GUST_RATIO
     rose: Path | None = None
     reference_height: Positive = 10.0
     north: float = 0.0
@@ -81,13 +79,15 @@ class WindOptions(Settings):
         return thresholds
 
     @property
-    def class_names(self) -> list[str]:
-        """From the calmest class to the windiest."""
+    def comfort(self) -> Scale:
+        """The classes that the thresholds divide."""
+        limits = [Limit(speed, self.exceedance) for speed in self.thresholds]
         names = [f"up to {speed:g} m/s" for speed in self.thresholds]
         names.append(f"over {self.thresholds[-1]:g} m/s")
-        if self.thresholds == LONDON_THRESHOLDS and self.exceedance == 5:
-            return [f"{use} ({name})" for use, name in zip(LONDON_NAMES, names, strict=True)]
-        return names
+        if limits == CITY_OF_LONDON.comfort.limits:
+            uses = CITY_OF_LONDON.comfort.names
+            names = [f"{use} ({name})" for use, name in zip(uses, names, strict=True)]
+        return Scale(names, limits)
 
 
 def wind_options(**given: Any) -> WindOptions:

@@ -134,8 +134,8 @@ def as_xarray(winds: Sequence[WindStatistics], climate: Climate) -> "xarray.Data
         ),
         "comfort_class": (
             plan,
-            climate.classes(effective, options),
-            {"classes": "; ".join(f"{n}: {name}" for n, name in enumerate(options.class_names))},
+            climate.classes(effective, options.comfort),
+            {"classes": "; ".join(f"{n}: {name}" for n, name in enumerate(options.comfort.names))},
         ),
         "profile": each("profile", [up], SPEED),
         "probe_profile": each("probe_profiles", ("moment", "probe", up), SPEED),

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution.frames import Frames
 from scalesplit.grid.regions import Region
+from scalesplit.wind.climate.criteria import effective_speed
 from scalesplit.wind.rollouts.survey import Map, Survey
 
 # VDI 3783 Part 9: a value is a hit within this share of the reference, and a model passes with
@@ -85,7 +86,7 @@ class WindStatistics:
     @property
     def effective(self) -> Map:
         """The worse of the mean and the gust-equivalent mean, which comfort is judged by."""
-        return np.maximum(self.mean, self.gust / self.survey.options.gust_ratio)
+        return effective_speed(self.mean, self.gust, self.survey.options.gust_ratio)
 
     @property
     def exceedance(self) -> Float[np.ndarray, "threshold east north"]:

@@ -17,8 +17,9 @@ from scalesplit.execution.rollout import stream_rollout
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.progress import track
-from scalesplit.wind.climate.comfort import SAME_DIRECTION, Climate, angle_between
+from scalesplit.wind.climate.comfort import SAME_DIRECTION, Climate
 from scalesplit.wind.climate.rose import read_wind_rose
+from scalesplit.wind.climate.sectors import angle_between
 from scalesplit.wind.rollouts.inflow import HeldInflow, Inflow, measure_inflow
 from scalesplit.wind.rollouts.options import WindOptions
 from scalesplit.wind.rollouts.site import Site
