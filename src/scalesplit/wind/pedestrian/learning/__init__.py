@@ -1,0 +1,1 @@
+"""Making the model: districts, their simulations, training and scores."""

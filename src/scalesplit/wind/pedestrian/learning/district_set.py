@@ -1,0 +1,39 @@
+"""The simulated districts behind the shipped model. Whole districts are held out."""
+
+from pathlib import Path
+
+from scalesplit.progress import track
+from scalesplit.wind.pedestrian.learning.districts import RESOLUTION, draw_district
+from scalesplit.wind.pedestrian.learning.examples import Example
+from scalesplit.wind.pedestrian.les.averaging import AVERAGING, simulate_roofs
+from scalesplit.wind.pedestrian.les.mesh import LEVELS
+from scalesplit.wind.pedestrian.similarity import TurnedSite
+
+# Learning averages noise away, so more districts serve it better than longer simulations do.
+TRAINING_AVERAGING = 300.0
+WEST = 270.0
+
+
+def part_of(number: int) -> str:
+    return {8: "validation", 9: "test"}.get(number % 10, "training")
+
+
+def example_path(folder: Path, number: int, *, changed: bool = False) -> Path:
+    return folder / f"district-{number:04}{'-changed' * changed}.npz"
+
+
+def simulate_districts(folder: Path, count: int) -> None:
+    """Simulate what `folder` still lacks. Each test district is also run with a changed tower."""
+    for number in track(range(count), "Simulating districts", count):
+        part = part_of(number)
+        duration = TRAINING_AVERAGING if part == "training" else AVERAGING
+        for changed in (False, True)[: 1 + (part == "test")]:
+            path = example_path(folder, number, changed=changed)
+            if path.exists():
+                continue
+            district = draw_district(number, with_change=part == "test")
+            site = district.changed if changed and district.changed else district.site
+            roofs = TurnedSite(site, WEST, RESOLUTION).roofs
+            roughness = district.roughness / RESOLUTION
+            statistics = simulate_roofs(roofs, roughness, seed=number, duration=duration)
+            Example(roofs, roughness, LEVELS, statistics).save(path)

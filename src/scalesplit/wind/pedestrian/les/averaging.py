@@ -1,0 +1,67 @@
+"""A whole run: from a map of roofs to statistics of the speed near the ground."""
+
+import numpy as np
+from jaxtyping import Float
+from scipy.ndimage import distance_transform_edt
+
+from scalesplit.wind.pedestrian.les import kernels
+from scalesplit.wind.pedestrian.les.approach import Approach
+from scalesplit.wind.pedestrian.les.mesh import LEVEL_COUNT, Axis, Mesh
+from scalesplit.wind.pedestrian.les.solver import Solver
+
+# Times are those in which the approach wind at the unit height crosses a cell.
+SPIN_UP = 120.0
+SPIN_UP_PER_CELL = 0.6
+AVERAGING = 480.0
+# The terrain's roughness stands for obstacles, which the site has as buildings. So the ground is
+# paved near them, and turns into the terrain between these distances.
+PAVED_ROUGHNESS = 0.02
+PAVED_REACH = (8.0, 24.0)
+
+
+def simulate_roofs(
+    roofs: Float[np.ndarray, "x y sample sample"],
+    roughness: float,
+    *,
+    seed: int = 0,
+    duration: float = AVERAGING,
+) -> Float[np.ndarray, "2 level x y"]:
+    """The mean and deviation of the speed on the map's cells, at `LEVELS`."""
+    solver = start_solver(roofs, roughness, seed=seed, period=duration)
+    spin_up = SPIN_UP + SPIN_UP_PER_CELL * np.count_nonzero(solver.mesh.x.widths == 1)
+    while solver.time < spin_up:
+        solver.step()
+    mesh = solver.mesh
+    sums = np.zeros((2, len(mesh.x), LEVEL_COUNT, len(mesh.y)), np.float32)
+    start = solver.time
+    while solver.time < start + duration:
+        kernels.add_speeds(sums, solver.velocity, np.float32(solver.step()))
+    mean, square = sums.transpose(0, 2, 1, 3) / np.float32(solver.time - start)
+    statistics = np.stack([mean, np.sqrt(np.maximum(square - mean**2, 0))])
+    return _weights(mesh.x, roofs.shape[0]) @ statistics @ _weights(mesh.y, roofs.shape[1]).T
+
+
+def start_solver(
+    roofs: Float[np.ndarray, "x y sample sample"], roughness: float, *, seed: int, period: float
+) -> Solver:
+    mesh = Mesh.around(roofs.max(axis=(2, 3)))
+    reach = int(PAVED_REACH[1])
+    padded = np.pad(roofs, [(reach, reach), (reach, reach), (0, 0), (0, 0)])
+    built = padded.any(axis=(2, 3))
+    columns = np.ix_(
+        *(
+            np.clip(np.floor(axis.centres).astype(int) + reach, 0, count - 1)
+            for axis, count in zip((mesh.x, mesh.y), built.shape, strict=True)
+        )
+    )
+    ground = np.full(built.shape, roughness)
+    if roofs.any() and roughness > PAVED_ROUGHNESS:
+        paved = np.interp(distance_transform_edt(~built), PAVED_REACH, (1, 0))
+        ground *= (PAVED_ROUGHNESS / roughness) ** paved
+    return Solver(mesh, padded[columns], ground[columns], Approach(mesh, roughness, period, seed))
+
+
+def _weights(axis: Axis, count: int) -> Float[np.ndarray, "cell centre"]:
+    """Linear interpolation from the mesh to the map's cells."""
+    places = np.interp(np.arange(count) + 0.5, axis.centres, np.arange(len(axis)))
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(len(axis))), 0).astype(np.float32)
