@@ -1,8 +1,10 @@
 """The memory that a command may use."""
 
+import contextlib
 import ctypes
 import functools
 import platform
+import re
 
 import psutil
 from pydantic import ByteSize, TypeAdapter, ValidationError
@@ -35,16 +37,28 @@ def keep_freed_memory() -> None:
         library.mallopt(trim_threshold, 512 * MIB)
 
 
+def _byte_count(size: str | float) -> int:
+    """Pydantic knows the units, but would read "2,5 GB" up to its comma, as two bytes."""
+    # A comma before three digits may mark either the thousands or the decimals.
+    pattern = r"(\d*[.,]?\d+(?:e\+?\d+)?)\s*([a-z]*)"
+    if (match := re.fullmatch(pattern, str(size).strip().lower())) and not re.search(
+        r",\d{3}", match[1]
+    ):
+        # Batch systems write 4G for 4 GiB.
+        unit = f"{match[2]}ib" if match[2] in tuple("kmgt") else match[2]
+        with contextlib.suppress(ValidationError):
+            number = float(match[1].replace(",", "."))
+            return int(TypeAdapter(ByteSize).validate_python(f"{min(number, 2**64):f}{unit}"))
+    raise ScaleSplitError(f"--memory '{size}' is no size; write it like 4GiB or 2.5GB.")
+
+
 class Budget:
     """A limit on the resident memory of the whole process, such as "4GiB" or a byte count."""
 
     def __init__(self, limit: str | int | None = None) -> None:
         if limit is None:
             limit = resident_bytes() + min(psutil.virtual_memory().available // 2, DEFAULT_SPARE)
-        try:
-            self.limit = int(TypeAdapter(ByteSize).validate_python(limit))
-        except ValidationError:
-            raise ScaleSplitError(f"--memory '{limit}' is no size; write it like 4GiB.") from None
+        self.limit = _byte_count(limit)
 
     @property
     def spare(self) -> int:

@@ -121,6 +121,11 @@ def test_the_middle_case_tests_and_no_other_is_lost(tmp_path):
     assert {pair.start for pair in split.validation} == {6}
 
 
+def test_the_split_of_format_1_ignores_the_cases():
+    data = dataset(np.zeros((3, 8, 4, 2, 2, 2)), parameters={"viscosity": [1, 2, 3]})
+    assert [trajectories(part) for part in split_pairs(data, by_case=False)] == [[0], [1], [2]]
+
+
 def test_two_cases_are_each_split_like_one(tmp_path):
     split = split_pairs(viscous(tmp_path, [0.02, 0.08]))
     alone = split_pairs(open_dataset(tmp_path / "1.h5"))

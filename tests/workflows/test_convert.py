@@ -1,5 +1,6 @@
 import tracemalloc
 
+import h5py
 import numpy as np
 import pytest
 import typer
@@ -230,3 +231,16 @@ def test_cases_become_a_folder_that_lists_them(tmp_path, suffix):
         np.testing.assert_array_equal(copy.frame(1, index), data.frame(1, index))
     with pytest.raises(ScaleSplitError, match="would replace the input"):
         convert(data, tmp_path / "b.h5", overwrite=True)
+
+
+def test_another_programs_files_with_our_names_are_never_removed(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    data = open_dataset(save(tmp_path / "in.h5"))
+    (tmp_path / "mine").mkdir()
+    h5py.File(tmp_path / "mine/part_1.h5", "w").close()
+    (tmp_path / "notes").write_text("mine")
+    for out, message in ("~/mine", "other data"), ("~/notes", "not written by scalesplit"):
+        with pytest.raises(ScaleSplitError, match=message):
+            convert(data, out, overwrite=True)
+    with pytest.raises(ScaleSplitError, match="was not written"):
+        convert(data, "~/notes/flow.h5")

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from scalesplit.files import user_path
+
 
 class Published(StrEnum):
     MHD64 = "mhd64"
@@ -21,5 +23,5 @@ def download(
     out: Annotated[Path, Option(help="The folder to fill.", metavar="DIR", show_default=False)],
 ) -> None:
     """Fetch one of the paper's data sets with its split. Run it again to resume."""
-    import_module(f"scalesplit.data.downloads.{name}").download(out.expanduser())
+    import_module(f"scalesplit.data.downloads.{name}").download(user_path(out))
     print(out)

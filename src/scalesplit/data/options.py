@@ -180,7 +180,7 @@ def read_toml(path: Path) -> list[Table]:
         return [Table(_beside(path, str(location or ".")), shared)]
     if not (cases and isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
         raise ScaleSplitError(f"{path}: begin each case with [[case]], in double brackets.")
-    tables = []
+    tables: list[Table] = []
     for number, case in enumerate(map(_spelled, cases), 1):
         where = f"{path}, case {number}: "
         if (own := case.pop("path", location)) is None:

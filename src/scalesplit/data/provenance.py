@@ -124,8 +124,8 @@ def differing_option(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str 
         if one != other:
             flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
             return f"another {flag} ({_shown(name, one)}, not {_shown(name, other)})"
-    both = [name for name in _ADDED if name in ours and name in theirs]
-    return next((_ADDED[name] for name in both if ours[name] != theirs[name]), None)
+    shared = [name for name in _ADDED if name in ours and name in theirs]
+    return next((_ADDED[name] for name in shared if ours[name] != theirs[name]), None)
 
 
 def _options_of(data: Dataset) -> dict[str, Any]:

@@ -18,25 +18,25 @@ class Split(NamedTuple):
     test: list[Pair]
 
 
-def split_pairs(data: Dataset) -> Split:
+def split_pairs(data: Dataset, *, by_case: bool = True) -> Split:
     """The data's own split; else whole cases test, or the end of each case.
 
-    No pair crosses from one part to another.
+    No pair crosses from one part to another. Runs of format 1 were split without `by_case`.
     """
     given = data.given_split or {}
     placed = {trajectory for part in given.values() for trajectory in part}
     free = [trajectory for trajectory in range(data.trajectory_count) if trajectory not in placed]
     roles = {role: list(given.get(role, ())) for role in Split._fields}
     roles["train"] = sorted([*roles["train"], *free])
-    if not roles["test"]:
+    if by_case and not roles["test"]:
         held = _inner_cases(data, roles["train"], {data.case_of(number) for number in free})
         roles["test"] = [number for number in free if data.case_of(number) in held]
         roles["train"] = sorted(set(roles["train"]) - set(roles["test"]))
     missing = [role for role in ("validation", "test") if not roles[role]]
     parts = {role: _pairs(data, roles[role]) for role in Split._fields}
     shares = [_hold_back(data, case, missing) for case in _by_case(data, roles["train"]).values()]
-    if not all(all(share.values()) for share in shares):
-        # Some cases are too short to spare frames of their own.
+    # Some cases may be too short to spare frames of their own.
+    if not (by_case and all(all(share.values()) for share in shares)):
         shares = [_hold_back(data, roles["train"], missing)]
     for role in ("train", *missing):
         parts[role] = sorted(pair for share in shares for pair in share[role])

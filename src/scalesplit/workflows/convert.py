@@ -12,10 +12,12 @@ import numpy as np
 
 from scalesplit.data.cases import CASES_FILE, Cases
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.writers.folder import LISTING_HEAD, create_folder, lay_out
+from scalesplit.data.writers.folder import create_folder, lay_out
 from scalesplit.data.writers.inputs import protect_input
+from scalesplit.data.writers.ownership import LISTING_HEAD
 from scalesplit.data.writers.series import check_format, create_series, holds_trajectories
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import user_path
 from scalesplit.grid.grid import AXES, Shape
 from scalesplit.grid.regions import Region, blocks
 from scalesplit.grid.resampling import coarse_shape, coarsen_grid, restrict
@@ -40,7 +42,7 @@ def convert(
 
     With `coarse`, only fields restricted to that many points along the longest axis are stored.
     """
-    out = Path(out).expanduser()
+    out = user_path(out)
     protect_input(data, out)
     suffix = out.suffix.lower() or ".h5"
     if out.suffix:

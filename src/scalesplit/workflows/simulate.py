@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,9 @@ import numpy as np
 import psutil
 import torch
 
-from scalesplit.data.fields import channel_names
 from scalesplit.data.writers.series import check_output, create_series
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import user_path
 from scalesplit.flows import isotropic, mhd, urban
 from scalesplit.flows.flow import Flow
 from scalesplit.flows.seeding import case_seed
@@ -102,7 +101,7 @@ def simulate(
     trajectories = example.trajectories if trajectories is None else trajectories
     _check_counts(size, frames, trajectories, seed)
     cases, extent = _cases(kind, parameters or {}, frames * trajectories), _whole_extent(extent)
-    out = Path(out).expanduser()
+    out = user_path(out)
     check_output(out, overwrite=overwrite)
     device = choose_device(device)
     flows = [
@@ -112,13 +111,9 @@ def simulate(
         for case in cases
     ]
     cells = size**3 * math.prod(extent) * max(flow.refinement_cost for flow in flows)
-    _require(example.bytes_per_cell * cells, _free_memory(device), f"memory on {device}")
+    _require_memory(example.bytes_per_cell * cells, device)
     runs = list(itertools.product(flows, range(trajectories)))
     first, total = flows[0], frames * len(runs)
-    frame_bytes = 4 * len(channel_names(first.fields)) * math.prod(first.grid.shape)
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    _require(total * frame_bytes, shutil.disk_usage(folder).free, f"disk space in {folder}")
-
     with create_series(
         out,
         grid=first.grid,
@@ -192,9 +187,9 @@ def _free_memory(device: torch.device) -> int:
     return psutil.virtual_memory().available
 
 
-def _require(needed: float, free: int, resource: str) -> None:
-    if needed > free:
+def _require_memory(needed: float, device: torch.device) -> None:
+    if needed > (free := _free_memory(device)):
         raise ScaleSplitError(
-            f"This simulation needs about {needed / GIB:.1f} GiB of {resource}, but "
+            f"This simulation needs about {needed / GIB:.1f} GiB of memory on {device}, but "
             f"{free / GIB:.1f} GiB is free; ask for a smaller one."
         )

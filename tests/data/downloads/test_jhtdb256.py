@@ -14,9 +14,10 @@ import requests
 from scalesplit.data.downloads import jhtdb256, jhtdb_client
 from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.regions import blocks, extent
 
 TOKEN = "edu.example.someone-1a2b3c"
-PAPER_STEPS = jhtdb256.STEPS
+PAPER_STEPS, REQUEST_CELLS = jhtdb256.STEPS, jhtdb256.REQUEST_CELLS
 SIDE = 18
 COMPONENTS = {"velocity": range(3), "pressure": range(3, 4)}
 
@@ -52,13 +53,14 @@ def value(channel, x, y, z, step):
 
 @pytest.fixture
 def server(monkeypatch, serve):
-    state = SimpleNamespace(steps=[], fault=lambda query: None)
+    state = SimpleNamespace(steps=[], sizes=[], fault=lambda query: None)
 
     def answer(request):
         if request.path.endswith("jhtdb_config.json"):
             return 200, {}, json.dumps(archive_description()).encode()
         query = dict(parse_qsl(urlsplit(request.path).query))
         state.steps.append(step := int(query["ts"]))
+        state.sizes.append(np.prod([int(query[f"{a}e"]) - int(query[f"{a}s"]) + 1 for a in "xyz"]))
         if status := 401 if query["token"] != TOKEN else state.fault(query):
             return status, {}, json.dumps({"description": [f"No for {query['token']}"]}).encode()
         points = {
@@ -84,6 +86,7 @@ def server(monkeypatch, serve):
     monkeypatch.setenv("JHTDB_TOKEN", f"{TOKEN}\r\n")
     monkeypatch.setattr(jhtdb_client, "RETRY_SECONDS", (0,))
     monkeypatch.setattr(jhtdb256, "SIDE", SIDE)
+    monkeypatch.setattr(jhtdb256, "REQUEST_CELLS", SIDE**3 // 4)
     monkeypatch.setattr(jhtdb256, "STEPS", {k: steps[:2] for k, steps in PAPER_STEPS.items()})
     return state
 
@@ -114,8 +117,16 @@ def test_a_busy_server_is_asked_again(tmp_path, server):
     assert [entry.name for entry in tmp_path.iterdir()] == ["data"]
 
 
+def test_requests_are_small_enough_for_the_client_and_shrink_after_a_failure(tmp_path, server):
+    for box in blocks((256, 256, 256), REQUEST_CELLS):
+        assert np.prod([4 * side - 3 for side in extent(box)]) <= 128**3
+    server.fault = lambda query: 504 if server.sizes[-1] >= server.sizes[0] else None
+    jhtdb256.download(tmp_path)
+    assert_complete(tmp_path)
+
+
 def test_a_partial_frame_is_fetched_again_and_whole_ones_are_not(tmp_path, server):
-    server.fault = lambda query: 500 if query["ts"] == "4011" and query["zs"] != "1" else None
+    server.fault = lambda query: 500 if query["ts"] == "4011" and query["xs"] != "1" else None
     with pytest.raises(ScaleSplitError, match="resume"):
         jhtdb256.download(tmp_path)
     with pytest.raises(ScaleSplitError, match="no data"):

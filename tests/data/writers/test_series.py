@@ -1,5 +1,11 @@
 """Every format is read back with its makers' library."""
 
+import itertools
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import h5py
@@ -9,9 +15,11 @@ import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkIOXML import vtkXMLGenericDataObjectReader
+from vtkmodules.vtkIONetCDF import vtkNetCDFCFReader
+from vtkmodules.vtkIOXML import vtkXMLGenericDataObjectReader, vtkXMLImageDataWriter
 
 from scalesplit.data.fields import Field, channel_names
+from scalesplit.data.writers import hdf5_output
 from scalesplit.data.writers.base import storable_names
 from scalesplit.data.writers.series import create_series
 from scalesplit.errors import ScaleSplitError
@@ -22,6 +30,7 @@ EVEN = Grid.uniform((18, 6, 5), (0.1, 2.0, 3.0), (True, False, False), origin=(1
 STRETCHED = Grid((*EVEN.coordinates[:2], (0.1, 0.3, 0.8, 1.9, 4.0)), EVEN.periodic)
 FIELDS = (Field("velocity", 1), Field("pressure"))
 TIMES = [0.1, 0.35, 1000.000001]
+MARK = "scalesplit_prediction"
 formats = pytest.mark.parametrize("suffix", [".h5", ".nc", ".pvd"])
 
 
@@ -188,3 +197,132 @@ def test_what_a_file_cannot_hold_is_refused(tmp_path, name, changes, message):
         create_series(
             tmp_path / name, **{"grid": EVEN, "fields": FIELDS, "times": [TIMES]} | changes
         )
+
+
+@formats
+def test_another_programs_file_is_never_replaced(tmp_path, suffix):
+    path = tmp_path / f"flow{suffix}"
+    if suffix == ".pvd":
+        path.write_text('<VTKFile type="Collection"><DataSet file="a.vtu"/></VTKFile>')
+    else:
+        xarray.Dataset({"u": ("x", [1.0])}).to_netcdf(path)
+    before = path.read_bytes()
+    with pytest.raises(ScaleSplitError, match="not written by scalesplit"):
+        write(path, overwrite=True)
+    assert path.read_bytes() == before
+
+
+def test_a_frame_that_paraview_saved_under_our_name_is_never_removed(tmp_path):
+    write(tmp_path / "flow.pvd")
+    reader, writer = vtkXMLGenericDataObjectReader(), vtkXMLImageDataWriter()
+    reader.SetFileName(str(tmp_path / "flow_frames/frame_00000.vti"))
+    writer.SetInputConnection(reader.GetOutputPort())
+    writer.SetFileName(str(tmp_path / "flow_frames/frame_00007.vti"))
+    writer.Write()
+    with pytest.raises(ScaleSplitError, match="holds other data"):
+        write(tmp_path / "flow.pvd", overwrite=True)
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_an_interrupted_exchange_of_index_and_frames_is_undone(tmp_path, monkeypatch, failing):
+    values, _ = write(tmp_path / "flow.pvd")
+    calls, rename = itertools.count(), Path.rename
+
+    def interrupted(source, target):
+        if next(calls) == failing:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path / "flow.pvd", seed=1, overwrite=True)
+    np.testing.assert_array_equal(read(tmp_path / "flow.pvd")[0], values)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".nc"])
+def test_ctrl_c_never_fails_a_write_inside_hdf5(tmp_path, monkeypatch, suffix):
+    """HDF5 would crash the process."""
+    real, finished = hdf5_output._ForgivingFile.write, []
+
+    def interrupted(stream, data):
+        signal.raise_signal(signal.SIGINT)
+        finished.append(len(data))
+        return real(stream, data)
+
+    monkeypatch.setattr(hdf5_output._ForgivingFile, "write", interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path / f"flow{suffix}")
+    assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
+    assert finished and not list(tmp_path.iterdir())
+
+
+FILLING_UP = """
+import resource, sys, numpy as np
+from scalesplit import Field, Grid, ScaleSplitError
+from scalesplit.data.writers.series import create_series
+for name in sys.argv[1:]:
+    for limit in 100, 3000, 20_000, 100_000:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+        try:
+            layout = {"grid": Grid.uniform((32,) * 3), "fields": [Field("p")], "times": [[0, 1]]}
+            with create_series(name, **layout, overwrite=True) as series:
+                for frame in 0, 1:
+                    series.write(np.ones((1, 32, 32, 32)), frame)
+        except ScaleSplitError as error:
+            print(error)
+"""
+
+
+def test_a_disk_that_fills_up_gives_one_line_and_keeps_the_old_output(tmp_path):
+    pytest.importorskip("resource")
+    paths = [tmp_path / f"flow{suffix}" for suffix in (".h5", ".nc", ".pvd")]
+    expected = [write(path)[0] for path in paths]
+    before = sorted(tmp_path.rglob("*"))
+    # In a process of its own, since a library that fails to close a file crashes on exit.
+    child = subprocess.run(
+        [sys.executable, "-c", FILLING_UP, *paths], capture_output=True, text=True
+    )
+    assert (child.returncode, child.stderr, child.stdout.count("disk is full")) == (0, "", 12)
+    assert sorted(tmp_path.rglob("*")) == before
+    for path, values in zip(paths, expected, strict=True):
+        np.testing.assert_array_equal(read(path)[0], values)
+
+
+@pytest.mark.parametrize("grid", [EVEN, STRETCHED], ids=["even", "stretched"])
+def test_vtk_opens_netcdf_as_a_box_with_its_times(tmp_path, grid):
+    values, _ = write(tmp_path / "flow.nc", grid)
+    reader = vtkNetCDFCFReader()
+    reader.SetFileName(str(tmp_path / "flow.nc"))
+    reader.UpdateMetaData()
+    reader.SetDimensions("(z, y, x)")
+    reader.UpdateTimeStep(TIMES[1])
+    box = reader.GetOutput()
+    ends = [(points[0], points[-1]) for points in grid.coordinates]
+    np.testing.assert_allclose(box.GetBounds(), np.ravel(ends))
+    pressure = vtk_to_numpy(box.GetPointData().GetArray("pressure"))
+    np.testing.assert_array_equal(pressure, values[1, 3].T.ravel())
+
+
+@formats
+def test_float64_and_the_mark_reach_the_makers_libraries(tmp_path, suffix):
+    path, mark = tmp_path / f"flow{suffix}", {"run": 'θ <"a">', "seed": 1}
+    values = 101325 + np.random.default_rng(0).uniform(-0.1, 0.1, (1, *EVEN.shape))
+    layout = {"grid": EVEN, "fields": FIELDS[1:], "times": [[0]], "static_channels": ["solid"]}
+    with create_series(path, **layout, dtype=np.float64, prediction=mark) as series:
+        series.write(values, 0)
+        series.write_static(0 * values)
+    np.testing.assert_array_equal(read(path)[0][0], values)
+    if suffix == ".pvd":
+        reader = vtkXMLGenericDataObjectReader()
+        reader.SetFileName(str(tmp_path / "flow_frames/frame_00000.vti"))
+        reader.Update()
+        texts = [
+            reader.GetOutput().GetFieldData().GetAbstractArray(MARK).GetValue(0),
+            ElementTree.parse(path).getroot().get(MARK),
+        ]
+    else:
+        with h5py.File(path) as file:
+            texts = [file.attrs[MARK]]
+    assert all(json.loads(text) == mark for text in texts)

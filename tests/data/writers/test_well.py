@@ -26,7 +26,9 @@ def test_the_wells_loader_reads_what_was_written(tmp_path):
         fields=FIELDS,
         times=times,
         static_channels=("solid", "distance"),
-        parameters={"viscosity": 0.25, "solver": "spectral"},
+        parameters={"viscosity": 0.25, "solver": "spectral", "Ra": [1.0, 2.0]},
+        dtype=np.float64,
+        prediction={"run": "a"},
     ) as series:
         for trajectory in range(2):
             series.write_static(statics[trajectory], trajectory)
@@ -40,7 +42,7 @@ def test_the_wells_loader_reads_what_was_written(tmp_path):
     np.testing.assert_array_equal(last["input_fields"][0].movedim(-1, 0), values[1, 1, by_rank])
     np.testing.assert_array_equal(last["output_fields"][0].movedim(-1, 0), values[1, 2, by_rank])
     np.testing.assert_array_equal(last["constant_fields"].movedim(-1, 0), statics[1])
-    assert last["constant_scalars"].tolist() == [0.25]
+    assert last["constant_scalars"].tolist() == [0.25, 2.0]
     assert last["output_time_grid"].tolist() == [8.0]
     assert last["space_grid"][2, 1, 3].tolist() == [2.0, 0.0, 9.0]
     assert last["boundary_conditions"].tolist() == [[2, 2], [1, 1], [2, 2]]

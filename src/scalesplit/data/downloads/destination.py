@@ -10,6 +10,7 @@ from types import ModuleType
 from filelock import FileLock, Timeout
 
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import writing
 
 
 @contextmanager
@@ -21,11 +22,12 @@ def unfinished(out: Path, name: str) -> Iterator[Path]:
             "Choose another --out to download again."
         )
     work = out / f".{name}.unfinished"
-    work.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(work / "lock", timeout=0):
-            yield work
-            (work / "data").rename(out / "data")
+        with writing(out):
+            work.mkdir(parents=True, exist_ok=True)
+            with FileLock(work / "lock", timeout=0):
+                yield work
+                (work / "data").rename(out / "data")
     except Timeout:
         raise ScaleSplitError(f"Another download into {out} is running.") from None
     shutil.rmtree(work)

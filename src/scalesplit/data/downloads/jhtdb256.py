@@ -4,16 +4,17 @@ import math
 import os
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from scalesplit.data.downloads.destination import require_space, unfinished
 from scalesplit.data.downloads.jhtdb_client import Archive
 from scalesplit.data.fields import VELOCITY, Field, channel_names
-from scalesplit.data.writers.base import CHUNK_SIDE, SeriesLayout
+from scalesplit.data.writers.base import SeriesLayout
+from scalesplit.data.writers.hdf5_output import hdf5_output
 from scalesplit.data.writers.well import WellSeries, write_layout
 from scalesplit.files import staged
 from scalesplit.grid.grid import Grid
+from scalesplit.grid.regions import blocks
 from scalesplit.progress import note, track
 
 TITLE = "isotropic1024coarse"
@@ -21,6 +22,8 @@ FILE = "jhtdb256.hdf5"
 FIELDS = (Field(VELOCITY, 1), Field("pressure"))
 SIDE = 256
 STRIDE = 4
+# Stored points in a request. The client warns of boxes above 128³ points before striding.
+REQUEST_CELLS = (128 // STRIDE) ** 3
 STEP_INTERVAL = 0.002
 # The archive's steps, which count from 1.
 STEPS = {"train": range(1, 3992, 10), "valid": range(4001, 4492, 10), "test": range(4501, 4992, 10)}
@@ -60,15 +63,13 @@ def _receipt(work: Path, step: int) -> Path:
 def _fetch_frame(archive: Archive, path: Path, steps: range, frame: int) -> None:
     layout = _layout(steps)
     if not path.exists():
-        with staged(path) as partial, h5py.File(partial, "w") as file:
+        with staged(path) as partial, hdf5_output(partial, "w") as (file, guard), guard():
             write_layout(file, layout, allocate=True)
-    with h5py.File(path, "r+") as file:
-        series = WellSeries(file, layout)
-        # The service limits a request by its box before striding; this is a quarter of the limit.
-        for bottom in range(0, SIDE, CHUNK_SIDE):
-            slab = slice(0, SIDE), slice(0, SIDE), slice(bottom, min(bottom + CHUNK_SIDE, SIDE))
-            parts = [archive.cutout(field.name, steps[frame], slab, STRIDE) for field in FIELDS]
-            series.write(np.concatenate(parts), frame, region=slab)
+    with hdf5_output(path, "r+") as (file, guard):
+        series = WellSeries(file, layout, guard)
+        for box in blocks((SIDE, SIDE, SIDE), REQUEST_CELLS):
+            parts = [archive.cutout(field.name, steps[frame], box, STRIDE) for field in FIELDS]
+            series.write(np.concatenate(parts), frame, region=box)
     with path.open("rb+") as written:
         os.fsync(written.fileno())
 

@@ -2,18 +2,17 @@
 
 import itertools
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from scalesplit.data.writers.ownership import foreign_file, holds_only_ours, is_ours
 from scalesplit.data.writers.series import holds_trajectories
 from scalesplit.errors import ScaleSplitError
-from scalesplit.files import staged
+from scalesplit.files import staged_folder
 
 # The Well's names for the parts of a split.
 SPLIT_FOLDERS = {"train": "data/train", "validation": "data/valid", "test": "data/test"}
-LISTING_HEAD = "# Written by scalesplit convert."
 OUR_FILE = re.compile(
     r"cases\.toml|(case_\d+/)?(data/(train|valid|test)/)?part_\d+"
     r"(\.h5|\.hdf5|/flow\.nc|/flow\.pvd|/flow_frames/frame_\d+\.vt[ir])"
@@ -46,13 +45,14 @@ def lay_out(
 
 
 def check_folder(path: Path, *, overwrite: bool) -> None:
-    """Only a folder that holds nothing but an earlier output is ever replaced."""
+    """Only an earlier output is ever replaced."""
     if path.is_dir():
-        files = [file.relative_to(path) for file in path.rglob("*") if not file.is_dir()]
-        if path.is_symlink() or not all(OUR_FILE.fullmatch(file.as_posix()) for file in files):
+        if not holds_only_ours(path, OUR_FILE):
             raise ScaleSplitError(f"{path} is a folder that holds other data; choose another name.")
-        if not files:
+        if not any(map(Path.is_file, path.rglob("*"))):
             return
+    elif path.exists() and not is_ours(path):
+        raise foreign_file(path)
     if path.exists() and not overwrite:
         raise ScaleSplitError(f"{path} exists; choose another name or pass --overwrite.")
 
@@ -61,10 +61,6 @@ def check_folder(path: Path, *, overwrite: bool) -> None:
 def create_folder(path: Path, *, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden folder that becomes `path` on success."""
     check_folder(path, overwrite=overwrite)
-    with staged(path) as partial:
-        partial.mkdir()
+    with staged_folder(path.absolute()) as (partial, _):
         yield partial
         check_folder(path, overwrite=overwrite)
-        if path.is_dir():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)

@@ -17,70 +17,88 @@ from scalesplit.data.writers.base import (
     chunk_shape,
     storable_names,
 )
+from scalesplit.data.writers.hdf5_output import Guard, hdf5_output
+from scalesplit.data.writers.ownership import VERSION_ATTRIBUTE
 from scalesplit.files import staged
 from scalesplit.grid.grid import AXES
 from scalesplit.grid.regions import Region
 
-# The library's default, many times this for each variable, would eat into --memory.
-CHUNK_CACHE_BYTES = 2**20
-
 
 @contextmanager
 def create(path: Path, layout: SeriesLayout) -> Iterator[Series]:
+    """NetCDF lays the file out, and the values go into the HDF5 beneath it.
+
+    NetCDF itself can neither shorten a dimension nor recover from a full disk.
+    """
     with staged(path) as partial:
         with netCDF4.Dataset(partial, "w") as file:
-            series = NetcdfSeries(file, layout)
+            names = _define(file, layout)
+        with hdf5_output(partial, "r+") as (container, guard):
+            with guard():
+                series = NetcdfSeries(container, names, layout, guard)
             yield series
-            series.check_complete()
-            file["time"][: series.frame_count] = layout.times[0, : series.frame_count]
-            too_long = len(file.dimensions["time"]) > series.frame_count
-            varying = [name for name in file.variables if "time" in file[name].dimensions]
-        if too_long:
-            # NetCDF cannot shorten a dimension, but takes its length from the HDF5 beneath.
-            with h5py.File(partial, "r+") as container:
-                for name in varying:
-                    container[name].resize(series.frame_count, axis=0)
+            with guard():
+                series.finish()
 
 
 class NetcdfSeries(Series):
-    def __init__(self, file: netCDF4.Dataset, layout: SeriesLayout) -> None:
+    def __init__(
+        self, file: h5py.File, names: dict[str, str], layout: SeriesLayout, guard: Guard
+    ) -> None:
         super().__init__(layout)
-        grid = layout.grid
-        for name, stored in storable_names(layout.parameters).items():
-            file.setncattr(stored, layout.parameters[name])
-        file.setncatts({"scalesplit_format_version": FORMAT_VERSION, **layout.mark})
-        if layout.numbers:
-            file.setncattr("scalesplit_parameters", json.dumps(layout.numbers))
-        if layout.forcing:
-            file.setncattr("scalesplit_forcing", json.dumps(layout.forcing))
-        file.createDimension("time", None)
-        file.createVariable("time", "f8", ("time",)).setncattr("axis", "T")
-        for axis, points, periodic in zip(AXES, grid.coordinates, grid.periodic, strict=True):
-            file.createDimension(axis, len(points))
-            coordinate = file.createVariable(axis, "f8", (axis,))
-            # No `axis` attribute: VTK would take X and Y for longitude and latitude.
-            coordinate.setncattr("periodic", int(periodic))
-            coordinate[:] = points
+        self._time, self._guard = file["time"], guard
+        self._variables = {channel: file[stored] for channel, stored in names.items()}
+        self._resize()
 
-        channels = channel_names(layout.fields + layout.statics)
-        static_channels = channel_names(layout.statics)
-        self._variables = {}
-        for channel, stored in storable_names(channels, reserved=file.variables).items():
-            leading = () if channel in static_channels else ("time",)
-            variable = file.createVariable(
-                stored,
-                layout.dtype,
-                (*leading, *AXES[::-1]),
-                chunksizes=(*(1,) * len(leading), *chunk_shape(grid.shape)[::-1]),
-                fill_value=False,
-                chunk_cache=CHUNK_CACHE_BYTES,
-            )
-            variable.setncattr("long_name", channel)
-            self._variables[channel] = variable
+    def finish(self) -> None:
+        self.check_complete()
+        self._resize()
+        self._time[:] = self.layout.times[0, : self.frame_count]
+
+    def _resize(self) -> None:
+        moving = [self._variables[name] for name in channel_names(self.layout.fields)]
+        for array in self._time, *moving:
+            array.resize(self.frame_count, axis=0)
 
     def _store(
         self, field: Field, values: np.ndarray, trajectory: int, frame: int | None, region: Region
     ) -> None:
         position = () if frame is None else (frame,)
         for channel, component in zip(field.channels, values, strict=True):
-            self._variables[channel][*position, *region[::-1]] = component.T
+            with self._guard():
+                self._variables[channel][*position, *region[::-1]] = component.T
+
+
+def _define(file: netCDF4.Dataset, layout: SeriesLayout) -> dict[str, str]:
+    """Write all but the times and the fields' values; returns each channel's stored name."""
+    grid = layout.grid
+    for name, stored in storable_names(layout.parameters).items():
+        file.setncattr(stored, layout.parameters[name])
+    file.setncatts({VERSION_ATTRIBUTE: FORMAT_VERSION, **layout.mark})
+    if layout.numbers:
+        file.setncattr("scalesplit_parameters", json.dumps(layout.numbers))
+    if layout.forcing:
+        file.setncattr("scalesplit_forcing", json.dumps(layout.forcing))
+    file.createDimension("time", None)
+    file.createVariable("time", "f8", ("time",)).setncattr("axis", "T")
+    for axis, points, periodic in zip(AXES, grid.coordinates, grid.periodic, strict=True):
+        file.createDimension(axis, len(points))
+        coordinate = file.createVariable(axis, "f8", (axis,))
+        # No `axis` attribute: VTK would take X and Y for longitude and latitude.
+        coordinate.setncattr("periodic", int(periodic))
+        coordinate[:] = points
+
+    channels = channel_names(layout.fields + layout.statics)
+    static_channels = channel_names(layout.statics)
+    names = storable_names(channels, reserved=file.variables)
+    for channel, stored in names.items():
+        leading = () if channel in static_channels else ("time",)
+        variable = file.createVariable(
+            stored,
+            layout.dtype,
+            (*leading, *AXES[::-1]),
+            chunksizes=(*(1,) * len(leading), *chunk_shape(grid.shape)[::-1]),
+            fill_value=False,
+        )
+        variable.setncattr("long_name", channel)
+    return names

@@ -6,7 +6,6 @@ file's header is written first and each box then goes straight to its place.
 
 import math
 import re
-import shutil
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +17,9 @@ import numpy as np
 
 from scalesplit.data.fields import VELOCITY, Field
 from scalesplit.data.writers.base import Series, SeriesLayout, storable_names
+from scalesplit.data.writers.ownership import holds_only_ours
 from scalesplit.errors import ScaleSplitError
-from scalesplit.files import staged
+from scalesplit.files import staged_folder
 from scalesplit.grid.grid import AXES, Grid
 from scalesplit.grid.regions import Region
 
@@ -37,8 +37,7 @@ def check_frames_folder(path: Path, *, overwrite: bool) -> None:
     folder = frames_folder(path)
     if not folder.exists():
         return
-    ours = folder.is_dir() and not folder.is_symlink()
-    if not (ours and all(FRAME_NAME.fullmatch(entry.name) for entry in folder.iterdir())):
+    if not (folder.is_dir() and holds_only_ours(folder, FRAME_NAME)):
         raise ScaleSplitError(
             f"The frames of {path} would go to {folder}, which holds other data; "
             "choose another name."
@@ -50,8 +49,7 @@ def check_frames_folder(path: Path, *, overwrite: bool) -> None:
 @contextmanager
 def create(path: Path, layout: SeriesLayout) -> Iterator[Series]:
     folder = frames_folder(path)
-    with staged(path) as partial_index, staged(folder) as partial_folder:
-        partial_folder.mkdir()
+    with staged_folder(folder, path) as (partial_folder, partial_index):
         series = ParaviewSeries(partial_folder, layout)
         yield series
         series.check_complete()
@@ -66,11 +64,7 @@ def create(path: Path, layout: SeriesLayout) -> Iterator[Series]:
                 file.unlink(missing_ok=True)
         indent(index)
         ElementTree(index).write(partial_index, encoding="utf-8", xml_declaration=True)
-        if folder.exists():
-            check_frames_folder(path, overwrite=True)
-            # The old index goes first, so that it never lists the new frames.
-            path.unlink(missing_ok=True)
-            shutil.rmtree(folder)
+        check_frames_folder(path, overwrite=True)
 
 
 class ParaviewSeries(Series):

@@ -1,6 +1,7 @@
 """Creating a time series on disk, in the format that its name asks for."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -14,8 +15,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from scalesplit.data.fields import Field, channel_names
 from scalesplit.data.writers import paraview
 from scalesplit.data.writers.base import Parameters, Series, SeriesLayout
+from scalesplit.data.writers.ownership import foreign_file, is_foreign_data
 from scalesplit.errors import ScaleSplitError
-from scalesplit.files import refuse_existing
+from scalesplit.files import refuse_existing, require_space, user_path
 from scalesplit.grid.grid import Grid
 
 # The module that writes each suffix, imported when used.
@@ -41,7 +43,7 @@ def create_series(
     one number for each trajectory. `forcing` names those `fields` that are prescribed. `dtype` is
     float32 or float64. `prediction` marks the file as a model's output, and is stored as JSON.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     check_output(path, overwrite=overwrite)
     rows = [np.asarray(row, dtype=np.float64) for row in times]
     if len({row.shape for row in rows}) != 1 or rows[0].ndim != 1 or rows[0].size == 0:
@@ -67,6 +69,8 @@ def create_series(
         None if prediction is None else json.dumps(dict(prediction)),
         tuple(forcing),
     )
+    channels = layout.times.size * len(channel_names(fields)) + len(rows) * len(statics)
+    require_space(path, channels * math.prod(grid.shape) * layout.dtype.itemsize)
     writer = import_module(f"scalesplit.data.writers.{WRITERS[path.suffix.lower()]}")
     return writer.create(path, layout)
 
@@ -84,6 +88,8 @@ def _by_trajectory(parameters: Mapping[str, Any], count: int) -> Parameters:
 
 def check_output(path: Path, *, overwrite: bool) -> None:
     """Refuse an output's name before any work is spent on it."""
+    if is_foreign_data(path):
+        raise foreign_file(path)
     refuse_existing(path, overwrite=overwrite)
     check_format(path)
     if path.suffix.lower() == ".pvd":

@@ -1,7 +1,7 @@
 """The Well's HDF5 layout, chunked for patch reads."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import h5py
@@ -16,6 +16,7 @@ from scalesplit.data.writers.base import (
     chunk_shape,
     storable_names,
 )
+from scalesplit.data.writers.hdf5_output import Guard, hdf5_output
 from scalesplit.files import staged
 from scalesplit.grid.grid import AXES, Grid
 from scalesplit.grid.regions import Region, extent
@@ -23,19 +24,21 @@ from scalesplit.grid.regions import Region, extent
 
 @contextmanager
 def create(path: Path, layout: SeriesLayout) -> Iterator[Series]:
-    with staged(path) as partial, h5py.File(partial, "w") as file:
-        write_layout(file, layout)
-        series = WellSeries(file, layout)
+    with staged(path) as partial, hdf5_output(partial, "w") as (file, guard):
+        with guard():
+            write_layout(file, layout)
+            series = WellSeries(file, layout, guard)
         yield series
-        series.finish()
+        with guard():
+            series.finish()
 
 
 class WellSeries(Series):
     """Fills a file that `write_layout` has prepared."""
 
-    def __init__(self, file: h5py.File, layout: SeriesLayout) -> None:
+    def __init__(self, file: h5py.File, layout: SeriesLayout, guard: Guard = nullcontext) -> None:
         super().__init__(layout)
-        self._file = file
+        self._file, self._guard = file, guard
         self._arrays = {
             field: file[f"t{field.rank}_fields"][name] for field, name in _names(layout).items()
         }
@@ -52,9 +55,10 @@ class WellSeries(Series):
     ) -> None:
         position = (trajectory,) if frame is None else (trajectory, frame)
         interleaved = np.ascontiguousarray(np.moveaxis(values, 0, -1), dtype=self.layout.dtype)
-        self._arrays[field][*position, *region] = interleaved.reshape(
-            *extent(region), *(3,) * field.rank
-        )
+        with self._guard():
+            self._arrays[field][*position, *region] = interleaved.reshape(
+                *extent(region), *(3,) * field.rank
+            )
 
 
 def write_layout(file: h5py.File, layout: SeriesLayout, *, allocate: bool = False) -> None:
