@@ -5,6 +5,8 @@ import ctypes
 import functools
 import platform
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 import psutil
 from pydantic import ByteSize, TypeAdapter, ValidationError
@@ -17,6 +19,8 @@ GIB = 2**30
 DEFAULT_SPARE = 8 * GIB
 # Blocks smaller than this are mostly halo and call overhead.
 SMALLEST_BLOCK = 32**3
+
+_stated: ContextVar[str | None] = ContextVar("memory", default=None)
 
 
 def resident_bytes() -> int:
@@ -77,3 +81,18 @@ class Budget:
         """How many cells to work on at once; half the room is left for the allocator's slack."""
         self.require(SMALLEST_BLOCK * bytes_per_cell, "This job")
         return max(int(self.spare / 2 / bytes_per_cell), SMALLEST_BLOCK)
+
+
+@contextlib.contextmanager
+def stating(limit: str | None) -> Iterator[str | None]:
+    """Let `--memory` reach the opening of data, which is handed no budget."""
+    token = _stated.set(limit)
+    try:
+        yield limit
+    finally:
+        _stated.reset(token)
+
+
+def stated_budget() -> Budget:
+    """That of the running command; without `--memory`, all that the machine has free."""
+    return Budget(_stated.get() or resident_bytes() + psutil.virtual_memory().available)

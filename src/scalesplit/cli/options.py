@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+
+def _state_memory(context: Context, limit: str | None) -> str | None:
+    from scalesplit.memory import stating
+
+    return context.with_resource(stating(limit))
+
 
 Run = Annotated[Path, Argument(help="A run folder made by `train`.", show_default=False)]
 Data = Annotated[str, Argument(help="A file, folder, glob or TOML file.", show_default=False)]
@@ -11,7 +18,12 @@ OptionalData = Annotated[
     str | None, Argument(help="Other data than the run's own.", show_default=False)
 ]
 Memory = Annotated[
-    str | None, Option(help="Limit on the whole process's memory, such as 4GiB.", metavar="SIZE")
+    str | None,
+    Option(
+        help="Limit on the whole process's memory, such as 4GiB.",
+        metavar="SIZE",
+        callback=_state_memory,
+    ),
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]

@@ -108,6 +108,7 @@ def match_name(name: str, known: Sequence[str]) -> str:
     if name in known:
         return name
     matches = [other for other in known if plain(other) == plain(name)]
+    matches = matches or [other for other in known if other == _VECTOR_NAMES.get(plain(name))]
     if len(matches) != 1:
         raise ScaleSplitError(f"The data have no '{name}'; they have {', '.join(known)}.")
     return matches[0]

@@ -30,8 +30,9 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     """Open a file, a folder, a glob pattern or a TOML file, without loading its frames.
 
     `options` give what the files do not say: lag, frames, axes, channels, vectors, fields,
-    periodic, spacing, step, mask, mask_marks, vertical, select, shape, dtype, parameters, forcing
-    and skip_checks. docs/data.md describes them, and docs/cases.md a TOML file of several cases.
+    periodic, spacing, box, step, mask, mask_marks, vertical, select, shape, dtype, parameters,
+    forcing and skip_checks. docs/data.md describes them, and docs/cases.md a TOML file of several
+    cases.
     """
     if not isinstance(path, str | os.PathLike):
         raise ScaleSplitError(
@@ -85,7 +86,9 @@ def _open(name: str, target: Path, given: dict[str, Any]) -> Dataset:
     store, ambiguity = infer_axes(name, list(folders.values()), parsed)
     origin = {"path": str(target), **parsed.model_dump(mode="json", exclude_defaults=True)}
     data = Dataset(store, origin, _given_split(list(folders), store.group_sizes), ambiguity)
-    marks = map(read_mark, [groups[0][0], store.files[0].path])
+    if parsed.box is not None and store.files[0].format not in ("OpenFOAM", "VTK mesh"):
+        raise ScaleSplitError(f"--box is for OpenFOAM cases and .vtu files, and {name} is neither.")
+    marks = [store.files[0].prediction, *map(read_mark, [groups[0][0], store.files[0].path])]
     data.prediction = next((mark for mark in marks if mark is not None), None)
     return data
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from scalesplit.data.meshes.box import as_box
 from scalesplit.data.readers.finding import SPLIT_NAMES
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import as_periodicity
@@ -121,6 +122,7 @@ class ReadOptions(BaseModel):
     fields: Names | None = None
     periodic: Annotated[tuple[bool, bool, bool], BeforeValidator(as_periodicity)] | None = None
     spacing: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_triple)] | None = None
+    box: Annotated[tuple[tuple[float, float], ...], BeforeValidator(as_box)] | None = None
     step: Positive | None = None
     mask: Annotated[str, BeforeValidator(str)] | None = None
     mask_marks: Annotated[Literal["solid", "fluid"], BeforeValidator(_lower)] | None = None

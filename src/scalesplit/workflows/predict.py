@@ -63,6 +63,8 @@ def predict_to_file(
         fields=data.fields,
         times=[first.time + model.interval * np.arange(steps + 1)],
         static_channels=data.static_channels,
+        source=data,
+        source_trajectory=trajectory,
         overwrite=overwrite,
     ) as series:
         for region in regions:

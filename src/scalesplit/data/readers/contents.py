@@ -110,6 +110,8 @@ class Contents:
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
     # The fields that the file marks as prescribed.
     forcing: tuple[str, ...] = ()
+    # What a prediction says of its origin, where `read_mark` cannot find that in one file.
+    prediction: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
 
 

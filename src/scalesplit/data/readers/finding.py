@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from scalesplit.data.naming import is_geometry
+from scalesplit.data.openfoam.layout import case_entry, is_case
 from scalesplit.data.readers.predictions import is_prediction
 from scalesplit.errors import ScaleSplitError
 
@@ -25,7 +26,7 @@ _SUFFIXES = (
     *(".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp"),
 )
 # Files that list others, which are then not frames in their own right. The first kind found wins.
-_INDEX_SUFFIXES = ((".pvd",), (".pvti", ".pvtr"))
+_INDEX_SUFFIXES = ((".pvd",), (".pvti", ".pvtr", ".pvtu"))
 # Averages and statistics that PALM and uDALES write beside their frames.
 _COMPANIONS = re.compile(r".*_av_3d\b.*|.*_static(_N\d+)?(\.nc)?|(xy|y|min)?tdump\..*")
 # T is a temperature, so the case of t counts.
@@ -48,7 +49,7 @@ def find_files(path: Path, select: str | None, without: Path | None = None) -> l
     predictions: list[Path] = []
 
     def is_wanted(file: Path) -> bool:
-        if file != without and _is_data(file) and is_prediction(file):
+        if file != without and (_is_data(file) or is_case(file)) and is_prediction(file):
             predictions.append(file)
             return False
         return file != without
@@ -107,7 +108,7 @@ def _split_rank(file: Path) -> int:
 
 
 def has_data_suffix(file: Path) -> bool:
-    return file.suffix.lower() in (*_SUFFIXES, ".pvd", ".pvti", ".pvtr")
+    return file.suffix.lower() in (*_SUFFIXES, ".pvd", ".pvti", ".pvtr", ".pvtu")
 
 
 def _is_data(file: Path) -> bool:
@@ -121,6 +122,8 @@ def _is_raw(file: Path) -> bool:
 def _expand(
     path: Path, select: str | None, is_wanted: Callable[[Path], bool], depth: int = _MAX_DEPTH
 ) -> list[Path]:
+    if entry := case_entry(path):
+        return [entry]
     if not path.is_dir() or is_zarr(path):
         return [path]
     if (path / MICROHH_GRID).is_file() and not (path / "u.nc").exists():

@@ -5,6 +5,7 @@ from typing import Any
 
 import h5py
 
+from scalesplit.data.openfoam.layout import SUFFIX as FOAM_SUFFIX
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers import (
     dedalus,
@@ -47,6 +48,10 @@ def stored_arrays(path: Path) -> list[Stored]:
 
 
 def _describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents]:
+    if path.suffix == FOAM_SUFFIX:
+        from scalesplit.data.openfoam import case
+
+        return case.describe(path, options)
     head = _head(path)
     if path.name == MICROHH_GRID:
         return [raw.describe_microhh(path)]
@@ -62,7 +67,7 @@ def _describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents
             return [labelled.describe(path, kind, arrays, attributes)]
         return unlabelled.describe(path, kind, arrays, options, naming)
     if vtk_files.recognise(head):
-        return vtk_files.describe(path)
+        return vtk_files.describe(path, options)
     if has_data_suffix(path):
         raise ValueError(f"it does not begin as a {path.suffix} file does.")
     return [raw.describe(path, options)]

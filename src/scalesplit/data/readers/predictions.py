@@ -21,8 +21,9 @@ def is_prediction(path: Path) -> bool:
         if h5py.is_hdf5(path):
             with h5py.File(path, "r") as file:
                 return MARK in file.attrs
-        # The folder of a Zarr store keeps its attributes in one of these.
-        heads = [path / "zarr.json", path / ".zattrs"] if path.is_dir() else [path]
+        # Where a Zarr store keeps its attributes, and an OpenFOAM case its mark.
+        inside = "zarr.json", ".zattrs", f"{MARK}.json"
+        heads = [path / name for name in inside] if path.is_dir() else [path]
         for head in filter(Path.is_file, heads):
             with head.open("rb") as file:
                 if MARK.encode() in file.read(-1 if path.suffix == ".pvd" else _HEAD_BYTES):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from scalesplit.data.dataset import Dataset
+from scalesplit.data.openfoam.layout import existing_case
 from scalesplit.data.readers.finding import find_files
 from scalesplit.data.writers.paraview import frames_folder
 from scalesplit.errors import ScaleSplitError
@@ -10,6 +11,9 @@ from scalesplit.errors import ScaleSplitError
 
 def protect_input(data: Dataset, out: Path) -> None:
     """Refuse an output that would replace some of `data`, or be read as more of it."""
+    if existing_case(out):
+        # Its writer only adds time folders, which are marked and never taken for data.
+        return
     for part in data.parts:
         _protect(part, out, data.origin)
 

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import Field, channel_names
+from scalesplit.data.openfoam.layout import existing_case, names_case
 from scalesplit.data.writers import paraview
 from scalesplit.data.writers.base import Parameters, Series, SeriesLayout
 from scalesplit.data.writers.ownership import foreign_file, is_foreign_data
@@ -35,6 +37,8 @@ def create_series(
     forcing: Sequence[str] = (),
     dtype: DTypeLike = np.float32,
     prediction: Mapping[str, Any] | None = None,
+    source: Dataset | None = None,
+    source_trajectory: int = 0,
     overwrite: bool = False,
 ) -> AbstractContextManager[Series]:
     """Open an output; it gets its name only when the `with` block ends with every cell written.
@@ -42,6 +46,7 @@ def create_series(
     `times` holds one array for each trajectory, all of one length. A parameter is one value, or
     one number for each trajectory. `forcing` names those `fields` that are prescribed. `dtype` is
     float32 or float64. `prediction` marks the file as a model's output, and is stored as JSON.
+    An OpenFOAM case is written on the mesh of that trajectory of `source` which it continues.
     """
     path = user_path(path)
     check_output(path, overwrite=overwrite)
@@ -71,6 +76,10 @@ def create_series(
     )
     channels = layout.times.size * len(channel_names(fields)) + len(rows) * len(statics)
     require_space(path, channels * math.prod(grid.shape) * layout.dtype.itemsize)
+    if names_case(path):
+        from scalesplit.data.openfoam import destination
+
+        return destination.create(path, layout, source, source_trajectory, overwrite)
     writer = import_module(f"scalesplit.data.writers.{WRITERS[path.suffix.lower()]}")
     return writer.create(path, layout)
 
@@ -88,6 +97,10 @@ def _by_trajectory(parameters: Mapping[str, Any], count: int) -> Parameters:
 
 def check_output(path: Path, *, overwrite: bool) -> None:
     """Refuse an output's name before any work is spent on it."""
+    if names_case(path):
+        if existing_case(path) is None and path.exists():
+            raise ScaleSplitError(f"{path} exists, and is no OpenFOAM case; choose another name.")
+        return
     if is_foreign_data(path):
         raise foreign_file(path)
     refuse_existing(path, overwrite=overwrite)
@@ -105,4 +118,4 @@ def check_format(path: Path) -> None:
 
 def holds_trajectories(suffix: str) -> bool:
     """Whether one file of this format can hold several trajectories."""
-    return WRITERS[suffix.lower()] == "well"
+    return WRITERS.get(suffix.lower()) == "well"

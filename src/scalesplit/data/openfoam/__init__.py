@@ -1,0 +1,1 @@
+"""OpenFOAM cases: reading them through VTK's reader, and writing predictions back."""
