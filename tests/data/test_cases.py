@@ -67,6 +67,15 @@ def test_trajectories_are_numbered_through_cases_of_different_extents(tmp_path):
     assert "16 × 6 × 6, gravity = 9.81" in inspection.as_text(report)
 
 
+def test_a_table_with_several_parameter_values_holds_several_cases(tmp_path):
+    for number, name in enumerate(["runs/a.h5", "runs/b.h5", "c.h5"]):
+        store(tmp_path / name, seed=number, parameters={"Ra": [1, 2, 3][number]})
+    data = family(tmp_path, 'path = "runs"', 'path = "c.h5"')
+    names = [data.case_name(data.case_of(index)) for index in range(3)]
+    assert names == ["runs (Ra=1)", "runs (Ra=2)", "c.h5"]
+    assert trajectories(split_pairs(data).test) == [1]
+
+
 def test_every_method_that_takes_a_trajectory_goes_to_its_case():
     for name, method in inspect.getmembers(Dataset, inspect.isfunction):
         if name[0] != "_" and "trajectory" in inspect.signature(method).parameters:

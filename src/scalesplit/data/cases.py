@@ -53,7 +53,11 @@ class Cases(Dataset):
             for number, case in enumerate(cases)
             for trajectory in range(case.data.trajectory_count)
         ]
-        self._case_numbers = [case for case, _ in self._places]
+        # A table whose trajectories differ in their parameters holds several cases.
+        keys = [(table, cases[table].data.case_of(number)) for table, number in self._places]
+        self._keys = list(dict.fromkeys(keys))
+        numbers = {key: case for case, key in enumerate(self._keys)}
+        self._case_numbers = [numbers[key] for key in keys]
         self.trajectory_count = len(self._places)
         self.given_split = _given_split(cases)
         self.statics = _Statics(self)  # type: ignore[assignment]
@@ -72,10 +76,13 @@ class Cases(Dataset):
         return self.parts[0].static_channels
 
     def case_data(self, trajectory: int) -> tuple[Dataset, int]:
-        return self.tables[self.case_of(trajectory)].data, self._places[trajectory][1]
+        table, _ = self._keys[self.case_of(trajectory)]
+        return self.tables[table].data, self._places[trajectory][1]
 
     def case_name(self, case: int) -> str:
-        return self.tables[case].name
+        table, inner = self._keys[case]
+        name, data, _ = self.tables[table]
+        return f"{name} ({data.case_name(inner)})" if (table, 1) in self._keys else name
 
     def parameters(self, trajectory: int = 0) -> dict[str, float]:
         data, number = self.case_data(trajectory)

@@ -110,7 +110,7 @@ class Dataset:
         return dict(self.store.trajectory(trajectory).parameters)
 
     def case_of(self, trajectory: int) -> int:
-        """A case is one [[case]] table, or else the trajectories with equal parameters."""
+        """A case is the trajectories that share their parameters and their [[case]] table."""
         if not -(count := self.trajectory_count) <= trajectory < count:
             raise ScaleSplitError(
                 f"{self.name} has trajectories 0 to {count - 1}, and no trajectory {trajectory}."

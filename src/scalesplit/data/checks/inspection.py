@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scalesplit.data.cases import Cases
 from scalesplit.data.checks.examination import examine, twin_cases
 from scalesplit.data.checks.frames import Diagnostic
 from scalesplit.data.dataset import Dataset
@@ -15,13 +16,13 @@ from scalesplit.grid.grid import AXES
 
 def inspect(data: Dataset, max_cells: int) -> dict[str, Any]:
     """A report that JSON can hold. It reads every frame once."""
-    if data.parts[0] is data:
+    if not isinstance(data, Cases):
         return _inspect_plain(data, max_cells)
     reports = [_inspect_plain(part, max_cells) for part in data.parts]
     merged = {
         key: [
-            entry | {"message": f"Case '{data.case_name(case)}': {entry['message']}"}
-            for case, report in enumerate(reports)
+            entry | {"message": f"Case '{table.name}': {entry['message']}"}
+            for table, report in zip(data.tables, reports, strict=True)
             for entry in report[key]
         ]
         for key in ("problems", "warnings")
