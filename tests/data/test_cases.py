@@ -100,6 +100,15 @@ def test_cases_that_one_model_cannot_serve_are_refused_by_name(tmp_path, details
     assert "'b.h5'" in str(refusal.value)
 
 
+def test_frame_numbers_are_not_mixed_with_times(tmp_path):
+    np.save(tmp_path / "b.npy", store(tmp_path / "a.h5"))
+    loose = 'path = "b.npy"\naxes = "tcxyz"\nchannels = "pressure,u,v,w"\n'
+    loose += 'periodic = "xyz"\nspacing = 1'
+    with pytest.raises(ScaleSplitError, match="has frame numbers"):
+        family(tmp_path, 'path = "a.h5"', loose)
+    assert family(tmp_path, 'path = "a.h5"', f"{loose}\nstep = 1").has_units
+
+
 def test_a_path_that_was_copied_and_not_changed_stops_training(tmp_path):
     store(tmp_path / "a.h5")
     data = family(tmp_path, *(f'path = "a.h5"\nparameters = {{ Ra = {n} }}' for n in (1, 2)))

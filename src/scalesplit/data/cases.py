@@ -156,13 +156,17 @@ def _difference(first: Dataset, other: Dataset) -> tuple[str, str, str] | None:
 
 
 def _traits(data: Dataset) -> dict[str, str]:
+    timed = data.store.options.step is not None or data.store.trajectories[0].timed
     traits = {
         "channels": data.channels,
         "forcing": data.forcing_channels,
         "static channels": data.static_channels,
         "parameters": sorted(data.parameters()),
         "periodic axes": list(itertools.compress(AXES, data.grid.periodic)),
-        "units (see --step and --spacing)": ["a step and a spacing"] * data.has_units,
+        "kind of time (see --step)": ["physical times" if timed else "frame numbers"],
+        "kind of length (see --spacing)": [
+            "lengths" if data.geometry.has_spacing else "cell numbers"
+        ],
         "fine grid": [" × ".join(map(str, data.fine_shape))] if data.fine_shape else [],
     }
     return {what: ", ".join(names) or "none" for what, names in traits.items()}

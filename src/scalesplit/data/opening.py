@@ -23,6 +23,7 @@ from scalesplit.data.readers.in_memory import MaskedAsNan, plain_frames, plain_s
 from scalesplit.data.readers.predictions import read_mark
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import user_path
 from scalesplit.grid.grid import Grid
 
 
@@ -40,9 +41,9 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
             "from_arrays takes arrays."
         )
     name = str(path)
-    target = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (a file may be named ~old)
+    target = user_path(path).absolute()
     given = {key: value for key, value in options.items() if value is not None}
-    if "mask" in given and (mask := Path(str(given["mask"])).expanduser()).is_file():
+    if "mask" in given and (mask := user_path(str(given["mask"]))).is_file():
         given["mask"] = str(mask.absolute())
     if os.path.isfile(target / CASES_FILE):  # noqa: PTH113, as Path raises where it may not look.
         target /= CASES_FILE

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from scalesplit.data.meshes.box import as_box
 from scalesplit.data.readers.finding import SPLIT_NAMES
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import user_path
 from scalesplit.grid.grid import as_periodicity
 
 
@@ -187,7 +188,7 @@ def read_toml(path: Path) -> list[Table]:
         where = f"{path}, case {number}: "
         if (own := case.pop("path", location)) is None:
             raise ScaleSplitError(f'{where}say where its data lie, as in path = "runs/thin".')
-        name, split = str(case.pop("name", own)), case.pop("split", None)
+        name, split = str(case.pop("name", "") or own), case.pop("split", None)
         role = SPLIT_NAMES.get(str(split).strip().lower())
         if split is not None and role is None:
             raise ScaleSplitError(f"{where}split is train, validation or test, not {split!r}.")
@@ -213,4 +214,4 @@ def _options_in(path: Path, given: dict[str, Any], where: str) -> dict[str, Any]
 
 
 def _beside(path: Path, name: str) -> Path:
-    return path.parent / Path(name.strip().replace("\\", "/")).expanduser()
+    return path.parent / user_path(name.strip().replace("\\", "/"))
