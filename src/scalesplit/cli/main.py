@@ -18,6 +18,7 @@ from scalesplit.cli import (
     simulate,
     studies,
     train,
+    wind_training,
 )
 from scalesplit.cli.sharing import alone, shared
 from scalesplit.errors import ScaleSplitError
@@ -34,6 +35,7 @@ for command in (
     shared(evaluate.evaluate),
     shared(predict.predict),
     alone(report.report),
+    alone(wind_training.train_wind),
     alone(studies.compare),
     alone(studies.ablate),
     alone(export.export),

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import ndimage
 
 from scalesplit.errors import ScaleSplitError
@@ -64,6 +64,18 @@ def unit_ratio(resolution: float, roughness: float, reference_height: float) -> 
     return float(log_profile(UNIT_HEIGHT * resolution, roughness, reference_height))
 
 
+def open_ground(roofs: Float[np.ndarray, "x y sample sample"]) -> Bool[np.ndarray, "x y"]:
+    """The cells that are mostly air at the ground."""
+    built = sum(roofs[:, :, x, y] > 0 for x, y in np.ndindex(SAMPLES, SAMPLES))
+    return np.less(built, SAMPLES**2 / 2)
+
+
+def fill_gaps(fields: Float[np.ndarray, "*field x y"], gaps: Bool[np.ndarray, "x y"]) -> np.ndarray:
+    """Give each gap the values of the nearest cell that is none."""
+    x, y = ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)
+    return np.ascontiguousarray(fields[..., x, y], np.float32)
+
+
 class TurnedSite:
     """A site on a lattice whose first axis runs downwind. It covers the map and a margin."""
 
@@ -97,21 +109,28 @@ class TurnedSite:
                 built = np.flatnonzero(roofs.any(axis=(2 - 2 * axis, 1, 3)))
                 padding[axis] = max(MARGIN - built[0], 0), max(MARGIN + built[-1] + 1 - count, 0)
         self.roofs = np.pad(roofs, (padding[0], (0, 0), padding[1], (0, 0))).swapaxes(1, 2)
-        self.cover = (self.roofs > 0).mean(axis=(2, 3))
         self.first -= [before for before, _ in padding]
+
+    def turn(self, maps: Float[np.ndarray, "field y x"]) -> Float[np.ndarray, "field x y"]:
+        """Values on the lattice, from the site's own cells. They are NaN outside its map."""
+        start = self.steps @ (self.first + 0.5) + self.middle - 0.5
+        shape = self.roofs.shape[:2]
+        return np.stack(
+            [
+                ndimage.affine_transform(plan, self.steps, start, shape, order=1, cval=np.nan)
+                for plan in maps
+            ]
+        )
 
     def restore(self, fields: Float[np.ndarray, "field x y"]) -> Float[np.ndarray, "field y x"]:
         """Values on the site's own cells. Beside a wall, the nearest open cell stands in."""
-        nearest = ndimage.distance_transform_edt(
-            self.cover >= 0.5, return_distances=False, return_indices=True
-        )
-        filled = torch.from_numpy(fields[:, nearest[0], nearest[1]].astype(np.float32))
+        filled = torch.from_numpy(fill_gaps(fields, ~open_ground(self.roofs)))
         rows, columns = (
             np.arange(count) + 0.5 - middle
             for count, middle in zip(self.site.heights.shape, self.middle, strict=True)
         )
         # Torch counts places from -1 to 1, and names the last axis first.
-        scale = 2 / np.array(self.cover.shape)
+        scale = 2 / np.array(self.roofs.shape[:2])
         per_row, per_column = np.linalg.inv(self.steps).T * scale
         down = (rows[:, None] * per_row - self.first * scale - 1)[:, ::-1].astype(np.float32)
         along = (columns[:, None] * per_column)[:, ::-1].astype(np.float32)

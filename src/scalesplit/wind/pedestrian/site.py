@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float
+from torch import Tensor
 
 from scalesplit.errors import ScaleSplitError
-
-# A gust is the mean speed plus this many standard deviations.
-PEAK_FACTOR = 3.5
+from scalesplit.wind.climate.criteria import PEAK_FACTOR
 
 Maps = Float[np.ndarray, "direction y x"]
+Speeds = TypeVar("Speeds", np.ndarray, Tensor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class HeightMap:
             raise ScaleSplitError(f"A height map has two axes, (y, x), not shape {heights.shape}.")
         if not (np.isfinite(heights).all() and heights.min() >= 0):
             raise ScaleSplitError("A height map's heights must be finite and not negative.")
-        _require_positive(cell=self.cell)
+        require_positive(cell=self.cell)
         object.__setattr__(self, "heights", heights)
 
 
@@ -49,17 +50,21 @@ class SpeedRatios:
 
     @property
     def gust(self) -> Maps:
-        return self.mean + PEAK_FACTOR * self.deviation
+        return gust_speed(self.mean, self.deviation)
+
+
+def gust_speed(mean: Speeds, deviation: Speeds) -> Speeds:
+    return mean + PEAK_FACTOR * deviation
 
 
 def require_question(directions: Sequence[float], **lengths: float) -> None:
     """Refuse directions and lengths that have no meaning."""
     if len(directions) == 0 or not all(map(math.isfinite, directions)):
         raise ScaleSplitError("Give one or more wind directions in degrees, such as 270 for west.")
-    _require_positive(**lengths)
+    require_positive(**lengths)
 
 
-def _require_positive(**lengths: float) -> None:
+def require_positive(**lengths: float) -> None:
     for name, length in lengths.items():
         if not (math.isfinite(length) and length > 0):
             raise ScaleSplitError(f"The {name.replace('_', ' ')} must be positive, not {length:g}.")

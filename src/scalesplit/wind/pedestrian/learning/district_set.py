@@ -12,9 +12,13 @@ from scalesplit.wind.pedestrian.similarity import TurnedSite
 # Learning averages noise away, so more districts serve it better than longer simulations do.
 TRAINING_AVERAGING = 300.0
 WEST = 270.0
+# Among the first districts, one in ten is for validation and one for the test.
+HELD_OUT_BELOW = 90
 
 
 def part_of(number: int) -> str:
+    if number >= HELD_OUT_BELOW:
+        return "training"
     return {8: "validation", 9: "test"}.get(number % 10, "training")
 
 
@@ -37,3 +41,8 @@ def simulate_districts(folder: Path, count: int) -> None:
             roughness = district.roughness / RESOLUTION
             statistics = simulate_roofs(roofs, roughness, seed=number, duration=duration)
             Example(roofs, roughness, LEVELS, statistics).save(path)
+
+
+def load_part(folder: Path, count: int, part: str, *, changed: bool = False) -> list[Example]:
+    numbers = [number for number in range(count) if part_of(number) == part]
+    return [Example.load(example_path(folder, number, changed=changed)) for number in numbers]

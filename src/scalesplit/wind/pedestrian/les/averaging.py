@@ -5,8 +5,8 @@ from jaxtyping import Float
 from scipy.ndimage import distance_transform_edt
 
 from scalesplit.wind.pedestrian.les import kernels
-from scalesplit.wind.pedestrian.les.approach import Approach
-from scalesplit.wind.pedestrian.les.mesh import LEVEL_COUNT, Axis, Mesh
+from scalesplit.wind.pedestrian.les.approach import KARMAN, Approach
+from scalesplit.wind.pedestrian.les.mesh import LEVEL_COUNT, LEVELS, Axis, Mesh
 from scalesplit.wind.pedestrian.les.solver import Solver
 
 # Times are those in which the approach wind at the unit height crosses a cell.
@@ -17,6 +17,9 @@ AVERAGING = 480.0
 # paved near them, and turns into the terrain between these distances.
 PAVED_ROUGHNESS = 0.02
 PAVED_REACH = (8.0, 24.0)
+# The ground's own eddies are smaller than a cell. This deviation, over the local friction velocity,
+# is what empty ground lacks of the surface layer's, and gusts would be too weak without it.
+UNRESOLVED_DEVIATION = 1.6
 
 
 def simulate_roofs(
@@ -25,20 +28,25 @@ def simulate_roofs(
     *,
     seed: int = 0,
     duration: float = AVERAGING,
-) -> Float[np.ndarray, "2 level x y"]:
-    """The mean and deviation of the speed on the map's cells, at `LEVELS`."""
+) -> Float[np.ndarray, "5 level x y"]:
+    """The speed's mean and deviation, then the mean u, v and pressure, at `LEVELS` on the map."""
     solver = start_solver(roofs, roughness, seed=seed, period=duration)
     spin_up = SPIN_UP + SPIN_UP_PER_CELL * np.count_nonzero(solver.mesh.x.widths == 1)
     while solver.time < spin_up:
         solver.step()
     mesh = solver.mesh
-    sums = np.zeros((2, len(mesh.x), LEVEL_COUNT, len(mesh.y)), np.float32)
+    sums = np.zeros((5, len(mesh.x), LEVEL_COUNT, len(mesh.y)), np.float32)
     start = solver.time
     while solver.time < start + duration:
-        kernels.add_speeds(sums, solver.velocity, np.float32(solver.step()))
-    mean, square = sums.transpose(0, 2, 1, 3) / np.float32(solver.time - start)
-    statistics = np.stack([mean, np.sqrt(np.maximum(square - mean**2, 0))])
-    return _weights(mesh.x, roofs.shape[0]) @ statistics @ _weights(mesh.y, roofs.shape[1]).T
+        weight = np.float32(solver.step())
+        kernels.add_sample(sums, solver.velocity, solver.pressure, weight)
+    statistics = sums.transpose(0, 2, 1, 3) / np.float32(solver.time - start)
+    statistics[1] = np.sqrt(np.maximum(statistics[1] - statistics[0] ** 2, 0))
+    statistics[4] -= statistics[4, :, 1].mean()  # Over that at the inlet.
+    maps = _weights(mesh.x, roofs.shape[0]) @ statistics @ _weights(mesh.y, roofs.shape[1]).T
+    logs = np.log1p(LEVELS[:, None, None] / _ground_roughness(roofs, roughness))
+    maps[1] = np.hypot(maps[1], UNRESOLVED_DEVIATION * KARMAN * maps[0] / logs)
+    return maps
 
 
 def start_solver(
@@ -47,18 +55,24 @@ def start_solver(
     mesh = Mesh.around(roofs.max(axis=(2, 3)))
     reach = int(PAVED_REACH[1])
     padded = np.pad(roofs, [(reach, reach), (reach, reach), (0, 0), (0, 0)])
-    built = padded.any(axis=(2, 3))
     columns = np.ix_(
         *(
             np.clip(np.floor(axis.centres).astype(int) + reach, 0, count - 1)
-            for axis, count in zip((mesh.x, mesh.y), built.shape, strict=True)
+            for axis, count in zip((mesh.x, mesh.y), padded.shape[:2], strict=True)
         )
     )
-    ground = np.full(built.shape, roughness)
-    if roofs.any() and roughness > PAVED_ROUGHNESS:
-        paved = np.interp(distance_transform_edt(~built), PAVED_REACH, (1, 0))
-        ground *= (PAVED_ROUGHNESS / roughness) ** paved
+    ground = _ground_roughness(padded, roughness)
     return Solver(mesh, padded[columns], ground[columns], Approach(mesh, roughness, period, seed))
+
+
+def _ground_roughness(
+    roofs: Float[np.ndarray, "x y sample sample"], terrain: float
+) -> Float[np.ndarray, "x y"]:
+    built = roofs.any(axis=(2, 3))
+    if terrain <= PAVED_ROUGHNESS or not built.any():
+        return np.full(built.shape, terrain)
+    paved = np.interp(distance_transform_edt(~built), PAVED_REACH, (1, 0))
+    return terrain * (PAVED_ROUGHNESS / terrain) ** paved
 
 
 def _weights(axis: Axis, count: int) -> Float[np.ndarray, "cell centre"]:

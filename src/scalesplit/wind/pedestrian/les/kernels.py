@@ -34,10 +34,10 @@ def _flow(speed: ndarray, air: ndarray, at: int) -> float:
 
 @compiled
 def _fluxes(
-    out: ndarray, velocity: ndarray, air: ndarray, start: int, strides: tuple, part: int, axis: int
+    out: ndarray, velocity: ndarray, flow: ndarray, start: int, strides: tuple, part: int, axis: int
 ) -> None:
     """Fifth-order upwind transport through lower faces. Its damping is the subgrid model."""
-    carried, carrier, free, vertical = velocity[part], velocity[axis], air[axis], axis == 2
+    carried, carrier, vertical = velocity[part], flow[axis], axis == 2
     at, step, beside = uint64(start), uint64(strides[axis]), uint64(start - strides[part])
     first = uint64(start - 3 * strides[axis])
     for place in range(uint64(len(out))):
@@ -48,7 +48,7 @@ def _fluxes(
         above, far_above = _jump(d, e, vertical), _jump(e, f, vertical)
         central = float32(30) * (c + d) + far_above - far_below - float32(7) * (above - below)
         damping = float32(6) * (d - c) - float32(4) * (above + below) + far_above + far_below
-        speed = _flow(carrier, free, at + place) + _flow(carrier, free, beside + place)
+        speed = carrier[at + place] + carrier[beside + place]
         out[place] = (speed * central - abs(speed) * damping) * float32(1 / 120)
 
 
@@ -57,32 +57,33 @@ def advance_stage(
     out: ndarray,
     start: ndarray,
     now: ndarray,
+    flow: ndarray,
     pressure: ndarray,
     air: ndarray,
     per_x: ndarray,
     per_plane: ndarray,
     duration: float,
 ) -> None:
-    """`out` = `start` + `duration` × the acceleration of `now`, under a fixed pressure.
+    """`out` = `start` + `duration` × the acceleration of `now`, carried by `flow`.
 
     `per_x` and `per_plane` hold the inverse sizes of each component's control volumes.
     """
     planes, rows, row = pressure.shape
     plane, count = rows * row, (rows - HALO) * row
     strides = (plane, 1, row)
-    flat, pushes = now.reshape(3, -1), pressure.reshape(-1)
+    flat, flows, pushes = now.reshape(3, -1), flow.reshape(3, -1), pressure.reshape(-1)
     outs, starts, airs = out.reshape(3, -1), start.reshape(3, -1), air.reshape(3, -1)
     along_x = np.empty((3, 2, count), np.float32)
     along_y, along_z = np.empty(count + 1, np.float32), np.empty(count + row, np.float32)
     for part in range(3):
-        _fluxes(along_x[part, HALO % 2], flat, airs, HALO * plane, strides, part, 0)
+        _fluxes(along_x[part, HALO % 2], flat, flows, HALO * plane, strides, part, 0)
     for index in range(HALO, planes - HALO - 1):
         for part in range(3):
             own, base = strides[part], index * plane
             behind, ahead = along_x[part, index % 2], along_x[part, 1 - index % 2]
-            _fluxes(ahead, flat, airs, base + plane, strides, part, 0)
-            _fluxes(along_y, flat, airs, base, strides, part, 1)
-            _fluxes(along_z, flat, airs, base, strides, part, 2)
+            _fluxes(ahead, flat, flows, base + plane, strides, part, 0)
+            _fluxes(along_y, flat, flows, base, strides, part, 1)
+            _fluxes(along_z, flat, flows, base, strides, part, 2)
             new, old, free = outs[part], starts[part], airs[part]
             x, y, z = per_x[part, index], per_plane[part, 0], per_plane[part, 1]
             on_x, on_y, on_z = float32(part == 0) * x, float32(part == 1), float32(part == 2)
@@ -103,15 +104,14 @@ def advance_stage(
 @compiled
 def measure_divergence(
     out: ndarray, velocity: ndarray, air: ndarray, per_x: ndarray, per_plane: ndarray
-) -> float:
-    """Fill `out`, which has no halo in x or z, and return the most cells crossed in unit time."""
+) -> None:
+    """Fill `out`, which has no halo in x or z."""
     _, _, rows, row = velocity.shape
     flat, cells = velocity.reshape(3, -1), out.reshape(len(out), -1)
     u, v, w = flat[0], flat[1], flat[2]
     airs = air.reshape(3, -1)
     a, b, c = airs[0], airs[1], airs[2]
     y, z = per_plane[0, 0], per_plane[0, 1]
-    fastest = np.zeros(cells.shape[1], np.float32)
     for index in range(len(out)):
         base, x, result = (index + HALO) * rows * row, per_x[1, index + HALO], cells[index]
         at, ahead, left, up = uint64(base), uint64(base + rows * row), uint64(base + 1), uint64(row)
@@ -121,9 +121,25 @@ def measure_divergence(
             v0, v1 = _flow(v, b, here), _flow(v, b, left + place)
             w0, w1 = _flow(w, c, here), _flow(w, c, here + up)
             result[place] = (u1 - u0) * x + (v1 - v0) * y[place] + (w1 - w0) * z[place]
-            rate = abs(u1 + u0) * x + abs(v1 + v0) * y[place] + abs(w1 + w0) * z[place]
+
+
+@compiled
+def foresee_flow(
+    flow: ndarray, now: ndarray, before: ndarray, air: ndarray, per_x: ndarray, per_plane: ndarray
+) -> float:
+    """The flow through the faces half a step ahead. Returns the most cells crossed in unit time."""
+    out, new, old, free = flow.reshape(-1), now.reshape(-1), before.reshape(-1), air.reshape(-1)
+    for at in range(len(out)):
+        out[at] = (new[at] + HALF * (new[at] - old[at])) * float32(free[at]) * float32(1 / OPEN)
+    planes = flow.reshape(3, flow.shape[1], -1)
+    y, z = per_plane[0, 0], per_plane[0, 1]
+    fastest = np.zeros(len(y), np.float32)
+    for index in range(HALO, flow.shape[1] - HALO - 1):
+        u, v, w, x = planes[0, index], planes[1, index], planes[2, index], per_x[1, index]
+        for place in range(len(fastest)):
+            rate = abs(u[place]) * x + abs(v[place]) * y[place] + abs(w[place]) * z[place]
             fastest[place] = max(fastest[place], rate)
-    return fastest.max() / 2
+    return fastest.max()
 
 
 @compiled
@@ -184,8 +200,8 @@ def rub_ground(velocity: ndarray, drag: ndarray, widths: ndarray, duration: floa
 
 
 @compiled
-def add_speeds(sums: ndarray, velocity: ndarray, weight: float) -> None:
-    """Add the speed at cell centres and its square to `sums`, which is (2, x, level, y)."""
+def add_sample(sums: ndarray, velocity: ndarray, pressure: ndarray, weight: float) -> None:
+    """Add the speed, its square, u, v and the pressure at cell centres to (5, x, level, y)."""
     u, v, w = velocity[0], velocity[1], velocity[2]
     for index in range(sums.shape[1]):
         at = index + HALO
@@ -197,3 +213,6 @@ def add_speeds(sums: ndarray, velocity: ndarray, weight: float) -> None:
                 speed = HALF * np.sqrt(x * x + y * y + z * z)
                 sums[0, index, level, place] += weight * speed
                 sums[1, index, level, place] += weight * speed * speed
+                sums[2, index, level, place] += weight * HALF * x
+                sums[3, index, level, place] += weight * HALF * y
+                sums[4, index, level, place] += weight * pressure[at, level, place]

@@ -64,17 +64,22 @@ class Solver:
         self.poisson = Poisson(mesh)
         self.source = np.zeros((len(x), len(z), shape[2]), np.float32)
         self.pressure, self.potential = np.zeros((2, *shape), np.float32)
-        self.velocity, *self.spares = np.zeros((3, 3, *shape), np.float32)
+        self.velocity, self.flow, *self.spares = np.zeros((4, 3, *shape), np.float32)
         self._start()
 
     def step(self) -> float:
         """Advance as far as stability allows and return the time taken."""
-        duration = min(COURANT / float(self.approach.profile[-1]), PEAK_COURANT / self.crossings)
+        crossings = kernels.foresee_flow(
+            self.flow, self.velocity, self.spares[0], self.air, *self.metric
+        )
+        duration = min(COURANT / float(self.approach.profile[-1]), PEAK_COURANT / crossings)
         start = now = self.velocity
         inlet = self.approach.at(self.time + duration)
         for share, out in zip(STAGES, (*self.spares, self.spares[0]), strict=True):
             part = np.float32(share * duration)
-            kernels.advance_stage(out, start, now, self.pressure, self.air, *self.metric, part)
+            kernels.advance_stage(
+                out, start, now, self.flow, self.pressure, self.air, *self.metric, part
+            )
             self._fill_ends(out, inlet)
             now = out
         self.velocity, self.spares[0] = now, start
@@ -91,6 +96,7 @@ class Solver:
         for _ in range(FIRST_PROJECTIONS):
             self._fill_ends(self.velocity, self.approach.at(0))
             self._project(0.0)
+        self.spares[0][:] = self.velocity
 
     def _fill_ends(self, velocity: np.ndarray, inlet: Float[np.ndarray, "3 z y"]) -> None:
         """Hold the inlet, and let as much out as comes in, with no backflow."""
@@ -102,9 +108,7 @@ class Solver:
         planes[0, end:] = leaving * (np.vdot(inlet[0], self.areas) / np.vdot(leaving, self.areas))
 
     def _project(self, rate: float) -> None:
-        self.crossings = kernels.measure_divergence(
-            self.source, self.velocity, self.air, *self.metric
-        )
+        kernels.measure_divergence(self.source, self.velocity, self.air, *self.metric)
         if not math.isfinite(self.source.sum()):
             raise ScaleSplitError("The wind simulation diverged.")
         self.poisson.solve(self.source[..., : len(self.mesh.y)], self.potential[self.inside])
