@@ -15,6 +15,7 @@ _OPTIONS: Group = {
     "periodic": ("--periodic", str, "AXES", "The periodic axes: xyz, xy, none, ..."),
     "spacing": ("--spacing", str, "DX,DY,DZ", "Cell size: one number or three."),
     "box": ("--box", str, "X0:X1,Y0:Y1,Z0:Z1", "The part of an OpenFOAM or .vtu mesh to read."),
+    "halo": ("--halo", str, "CELLS", "Cells to leave out at each end: 3, or 3,3,0."),
     "step": ("--step", float, "DT", "Time between stored frames."),
     "mask": ("--mask", str, "SOURCE", "Solids: a variable, a file, 'still' or 'none'."),
     "mask_marks": ("--mask-marks", str, "WHAT", "What a mask's ones mark: solid or fluid."),

@@ -10,6 +10,7 @@ import numpy as np
 from scalesplit.data import timing
 from scalesplit.data.fields import Field, channel_names
 from scalesplit.data.inference.geometry import Geometry
+from scalesplit.data.inference.halos import find_domain
 from scalesplit.data.naming import Source
 from scalesplit.data.notes import Notes
 from scalesplit.data.statics import Statics
@@ -42,11 +43,12 @@ class Dataset:
         ambiguity: str | None = None,
     ) -> None:
         """`ambiguity` says what could not be inferred about the axes; `grid` raises it."""
-        self.store, self._ambiguity = store, ambiguity
+        store, wrapped, notes, unclear_halos = find_domain(store)
+        self.store, self._ambiguity = store, ambiguity or unclear_halos
         self.note = Notes()
-        for message in store.notes:
+        for message in store.notes + notes:
             self.note(message)
-        self.geometry = Geometry(store, self.note)
+        self.geometry = Geometry(store, wrapped, self.note)
         self.statics = Statics(store, self.geometry, self.note)
         self.name: str = store.name
         # open_dataset(**origin) opens the same data again; None for arrays in memory.

@@ -108,14 +108,26 @@ def _from_palm(path: Path, arrays: dict[str, Stored], coordinates: Sequence[np.n
         if name != "buildings_3d":
             maps[name] = np.nan_to_num(arrays[name].values()).T
     flat = np.zeros(ground[::-1])
-    # PALM measures heights from the lowest point of the terrain.
-    terrain = maps.get("zt", flat) - maps.get("zt", flat).min()
     levels = coordinates[2]
+    # PALM measures heights from the lowest point of the terrain, and fills each cell or none of it.
+    terrain = maps.get("zt", flat) - maps.get("zt", flat).min()
+    if "building_id" in arrays:
+        # A building has one floor, at the highest ground beneath it. A bridge (type 7) has none.
+        numbers = arrays["building_id"].values().T
+        built = numbers >= 0
+        if "building_type" in arrays and "buildings_3d" in arrays:
+            built &= arrays["building_type"].values().T != 7
+        _, members = np.unique(numbers[built], return_inverse=True)
+        highest = np.zeros(members.max(initial=0) + 1)
+        np.maximum.at(highest, members, terrain[built])
+        terrain[built] = highest[members]
+    buried = np.searchsorted(levels, terrain, side="right")
     if "buildings_3d" not in arrays:
-        return partial(_below, terrain + maps.get("buildings_2d", flat), levels, 2)
+        faces = np.concatenate([[0], (levels[1:] + levels[:-1]) / 2, [np.inf]])
+        roofs = faces[buried] + maps.get("buildings_2d", flat).clip(0)
+        return partial(_below, np.nextafter(roofs, np.inf), levels, 2)
     buildings = arrays["buildings_3d"]
     # Its level 0 is the surface itself, so level k is the k-th cell above the terrain.
-    buried = np.searchsorted(levels, terrain)
 
     def find(region: Region) -> Cells:
         x, y, z = region

@@ -14,10 +14,20 @@ Source = tuple[str, int]
 
 _VECTOR_NAMES = {
     **dict.fromkeys(("velocity", "velocities", "vel", "u", "v", "uvw", "wind"), VELOCITY),
-    **dict.fromkeys(("magneticfield", "magnetic", "b"), MAGNETIC_FIELD),
+    **dict.fromkeys(("magneticfield", "magnetic", "mag", "b", "bcc"), MAGNETIC_FIELD),
 }
 # Names that say nothing; the only vector of a flow is its velocity.
-_ANONYMOUS = ("vectors", "vector", "data", "field", "xarraydataarrayvariable", "")
+ANONYMOUS = (
+    "vectors",
+    "vector",
+    "scalars",
+    "values",
+    "data",
+    "field",
+    "xarraydataarrayvariable",
+    "",
+)
+OTHER_VECTORS = ("vorticity", "vort", "omega", "momentum", "mom", "force", "forcing")
 _SCALAR_NAMES = ("pressure", "density", "temperature")
 # Mask variables, with what their non-zero values mark where the name says it.
 MASK_NAMES: dict[str, str | None] = {
@@ -26,7 +36,10 @@ MASK_NAMES: dict[str, str | None] = {
     **dict.fromkeys(("fluid", "isfluid", "fluidmask", "vtkvalidpointmask"), "fluid"),
     **dict.fromkeys(("mask", "maskc", "blanking"), None),
 }
-_COMPONENT_SPELLINGS = (("x", "y", "z"), ("u", "v", "w"), ("0", "1", "2"), ("1", "2", "3"))
+_SPELLINGS = ("xyz", ("x1", "x2", "x3"), "uvw", "012", "123")
+# What may follow u, v and w in the velocities of weather and ocean models.
+_ENDINGS = ("", "a", "o", "interp", "wind", "vel", "velocity")
+_UNIT = re.compile(r"\s*[\[(][^\d].*[\])]$|_ms-1$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,11 +61,32 @@ class Channels:
 
 def plain(name: str) -> str:
     """A name without case, separators or a trailing unit."""
-    return re.sub(r"[\W_]", "", re.sub(r"\s*[\[(][^\d].*[\])]$|_ms-1$", "", name.lower()))
+    return re.sub(r"[\W_]", "", _UNIT.sub("", name.lower()))
 
 
 def is_vector_name(name: str) -> bool:
     return plain(name) in _VECTOR_NAMES
+
+
+def velocity_axis(name: str) -> int | None:
+    """The axis along which a component of the velocity points."""
+    key = plain(name)
+    if key[:1] in tuple("uvw") and key[1:] in _ENDINGS:
+        return "uvw".index(key[0])
+    found = re.fullmatch(r"(?:u|v|vel|velocity)(?:([xyz])|x?([123]))|([xyz])vel(?:ocity)?", key)
+    return None if found is None else "xyz123".index("".join(found.groups(""))) % 3
+
+
+def is_velocity(name: str) -> bool:
+    return velocity_axis(name) is not None or _VECTOR_NAMES.get(plain(name)) == VELOCITY
+
+
+def importance(name: str, wanted: Sequence[str] | None) -> int:
+    """Where not all arrays fit together, those of --fields stay first, then the velocity."""
+    asked = set(map(plain, wanted or ()))
+    if plain(name) in asked or (is_velocity(name) and any(map(is_velocity, asked))):
+        return 10**6
+    return 1000 if is_velocity(name) else 1
 
 
 def is_geometry(name: str) -> bool:
@@ -117,8 +151,8 @@ def match_name(name: str, known: Sequence[str]) -> str:
 def _usual_name(field: Field, only_vector: bool) -> str:
     name = plain(field.name)
     if field.rank == 1:
-        ending = re.split(r"[\W_]", field.name.lower())[-1]
-        if only_vector and (name in _ANONYMOUS or _VECTOR_NAMES.get(ending) == VELOCITY):
+        ending = re.split(r"[\W_]", field.name.lower().rstrip("0123456789"))[-1]
+        if only_vector and (name in ANONYMOUS or _VECTOR_NAMES.get(ending) == VELOCITY):
             return VELOCITY
         return _VECTOR_NAMES.get(name, field.name)
     return name if name in _SCALAR_NAMES else field.name
@@ -143,16 +177,28 @@ def _candidates(key: str, name: str) -> list[tuple[Field, list[str]]]:
     if key.endswith("xx"):
         parts = [key[:-2] + channel[1:] for channel in Field("", 2).channels]
         candidates.append((Field(name[:-2].rstrip("_-.: "), 2), parts))
-    for spelling in _COMPONENT_SPELLINGS:
-        # Numbers and u, v, w also end the names of tracers and fluxes, which are no vectors.
-        if key.endswith(spelling[0]):
-            stem = key[:-1]
-            if stem in _VECTOR_NAMES or spelling[0] == ("x" if stem else "u"):
-                label = re.sub(rf"(?i)[\W_]*{spelling[0]}[\W_]*$", "", name)
-                label = label if plain(label) == stem else stem
-                candidates.append((Field(label or VELOCITY, 1), [stem + end for end in spelling]))
-            elif re.search(r"[\W_]u$", name.lower()):
-                candidates.append((Field(f"{name}vw", 1), [stem + end for end in spelling]))
-        if key.startswith(spelling[0]) and key[1:] in ("velocity", "vel", "wind"):
-            candidates.append((Field(VELOCITY, 1), [start + key[1:] for start in spelling]))
+    text = _UNIT.sub("", name)
+    for spelling in _SPELLINGS:
+        for mark in reversed(list(re.finditer(spelling[0], text, re.IGNORECASE))):
+            before, after = text[: mark.start()], text[mark.end() :]
+            if (label := _vector_name(spelling[0], before, after)) is not None:
+                candidates.append((Field(label, 1), [plain(before + c + after) for c in spelling]))
     return candidates
+
+
+def _vector_name(mark: str, before: str, after: str) -> str | None:
+    """The one rule: three names that differ only in the mark of a component form a vector."""
+    label = f"{before.rstrip('_-.: ') if not after else before}{after.lstrip('_-.: ')}".strip(
+        "_-.: "
+    )
+    stem = plain(label)
+    if mark[0] == "x":
+        # Sxx, Sxy and Sxz are part of a tensor.
+        beside = before[-1:].lower() + after[:1].lower()
+        return label if stem and not set(beside) & set("xyz") else None
+    if mark == "u" and not plain(before) and stem in _ENDINGS:
+        return VELOCITY
+    # Digits and u, v, w also occur in the names of tracers and fluxes, which are no vectors.
+    if stem in (*_VECTOR_NAMES, *OTHER_VECTORS) and (mark != "u" or len(stem) > 1):
+        return label
+    return f"{before}uvw" if mark == "u" and not after and re.search(r"[\W_]$", before) else None

@@ -13,13 +13,12 @@ from numpy.typing import ArrayLike
 from scalesplit.data.cases import CASES_FILE, Case, Cases
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import SOLID, Field, channel_slices
+from scalesplit.data.in_memory import MaskedAsNan, plain_frames, plain_solid, plain_times
 from scalesplit.data.inference.ordering import infer_axes
 from scalesplit.data.options import Table, overlay, parse_options, read_toml
 from scalesplit.data.readers.contents import Contents, Variable, require_sane, wrap_errors
 from scalesplit.data.readers.finding import find_files, split_of
-from scalesplit.data.readers.folder import describe_folder
-from scalesplit.data.readers.frame_folders import join_frame_folders
-from scalesplit.data.readers.in_memory import MaskedAsNan, plain_frames, plain_solid, plain_times
+from scalesplit.data.readers.folder import describe_folders
 from scalesplit.data.readers.predictions import read_mark
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
@@ -31,9 +30,9 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     """Open a file, a folder, a glob pattern or a TOML file, without loading its frames.
 
     `options` give what the files do not say: lag, frames, axes, channels, vectors, fields,
-    periodic, spacing, box, step, mask, mask_marks, vertical, select, shape, dtype, parameters,
-    forcing and skip_checks. docs/data.md describes them, and docs/cases.md a TOML file of several
-    cases.
+    periodic, spacing, box, halo, step, mask, mask_marks, vertical, select, shape, dtype,
+    parameters, forcing and skip_checks. docs/data.md describes them, and docs/cases.md a TOML
+    file of several cases.
     """
     if not isinstance(path, str | os.PathLike):
         raise ScaleSplitError(
@@ -81,9 +80,7 @@ def _open(name: str, target: Path, given: dict[str, Any]) -> Dataset:
     parsed = parse_options(given)
     with wrap_errors(target):
         groups = find_files(target, parsed.select, without=Path(parsed.mask or ""))
-    folders = join_frame_folders(
-        {files[0].parent: describe_folder(files, parsed) for files in groups}
-    )
+    folders = describe_folders(groups, parsed)
     store, ambiguity = infer_axes(name, list(folders.values()), parsed)
     origin = {"path": str(target), **parsed.model_dump(mode="json", exclude_defaults=True)}
     data = Dataset(store, origin, _given_split(list(folders), store.group_sizes), ambiguity)

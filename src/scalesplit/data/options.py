@@ -107,6 +107,7 @@ def _lower(value: Any) -> Any:
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(gt=0)]
+Width = Annotated[int, Field(ge=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_words)]
 
 
@@ -124,6 +125,7 @@ class ReadOptions(BaseModel):
     periodic: Annotated[tuple[bool, bool, bool], BeforeValidator(as_periodicity)] | None = None
     spacing: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_triple)] | None = None
     box: Annotated[tuple[tuple[float, float], ...], BeforeValidator(as_box)] | None = None
+    halo: Annotated[tuple[Width, Width, Width], BeforeValidator(_triple)] | None = None
     step: Positive | None = None
     mask: Annotated[str, BeforeValidator(str)] | None = None
     mask_marks: Annotated[Literal["solid", "fluid"], BeforeValidator(_lower)] | None = None

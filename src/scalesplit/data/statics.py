@@ -11,11 +11,11 @@ from scalesplit.data.fields import DISTANCE, SOLID, channel_names
 from scalesplit.data.inference.geometry import Geometry
 from scalesplit.data.inference.masks import MaskFinder
 from scalesplit.data.readers.contents import IN_VALUES
-from scalesplit.data.solids import Distance, Mask
-from scalesplit.data.storage.boxes import Values, read_box
+from scalesplit.data.solids import BLOCK_CELLS, Distance, Mask
+from scalesplit.data.storage.boxes import Frame, Piece, Values, read_box
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
-from scalesplit.grid.regions import Region, extent
+from scalesplit.grid.regions import Region, blocks, extent
 
 # Module-wide, so that a dataset can be sent to another process.
 _lock = threading.RLock()
@@ -72,8 +72,24 @@ class Statics:
         others[np.isnan(others) & solid] = 0
         return np.concatenate([solid[None], distance[None], others], dtype=np.float32)
 
+    def require_unchanging(self, trajectory: int, count: int | None = None) -> None:
+        """Refuse solids or fixed fields that change, judging by `count` of their copies or all."""
+        store, run = self._store, self._store.trajectory(trajectory)
+        used = {name for name, _ in store.fixed.sources}
+        if (store.options.mask or "").lower() != "none":
+            used |= set(filter(store.is_geometry, run.static))
+        for name in used:
+            copies = [piece for piece in run.repeats if piece.variable.name == name]
+            for piece in copies[:: -max(len(copies) // count, 1) if count else 1]:
+                if _differs(run.static, piece):
+                    raise ScaleSplitError(
+                        f"{piece.path}: '{name}' changes from frame to frame. Solids and fixed "
+                        "fields must not move; choose frames in which they do not with --frames "
+                        "or --select, or do without them (--mask none, --fields)."
+                    )
+
     def _find(self, trajectory: int) -> Mask | None:
-        self._store.require_static(trajectory, count=2)
+        self.require_unchanging(trajectory, count=2)
         finder = MaskFinder(self._store, self._geometry.shape, lambda: self._geometry.coordinates)
         if (found := finder.find(trajectory)) is None:
             return None
@@ -94,3 +110,17 @@ class Statics:
                 solids = mask or Mask(grid.shape, lambda box: np.zeros(extent(box), dtype=bool))
                 self._distances[mask] = Distance(solids, grid.spacing, grid.periodic)
             return self._distances[mask]
+
+
+def _differs(static: Frame, piece: Piece) -> bool:
+    name = piece.variable.name
+    sources = [(name, component) for component in range(piece.variable.count("c"))]
+    for block in blocks(extent(piece.box), BLOCK_CELLS):
+        x, y, z = (
+            slice(held.start + span.start, held.start + span.stop)
+            for held, span in zip(piece.box, block, strict=True)
+        )
+        first, later = (read_box(f, sources, (x, y, z), None) for f in (static, {name: [piece]}))
+        if not np.array_equal(first, later, equal_nan=True):
+            return True
+    return False

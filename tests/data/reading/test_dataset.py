@@ -112,7 +112,7 @@ def test_our_own_outputs_come_back(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", [".h5", ".nc"])
 def test_threads_and_copies_read_many_files_through_few_handles(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(handles, "MAX_OPEN", 3)
+    monkeypatch.setattr(handles._files(), "maxsize", 3)
     for index in range(12):
         path = tmp_path / f"{index}{suffix}"
         if suffix == ".nc":

@@ -1,4 +1,4 @@
-"""Diagnostic what ruins training, in one streamed pass over the frames."""
+"""Finding what ruins training, in one streamed pass over the frames."""
 
 import math
 from collections import deque
@@ -12,6 +12,7 @@ from scalesplit.data.checks.summaries import summarise
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.inference.divergence import NEARLY_FREE, ORDERS
 from scalesplit.data.inference.geometry import sample_gradients
+from scalesplit.data.naming import is_velocity
 from scalesplit.data.provenance import frame_digest
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES
@@ -106,7 +107,7 @@ def examine(data: Dataset, max_cells: int) -> Examination:
             findings += _in_forcing(data, trajectory, regions)
     divergence, swapped = _axis_order(data)
     correlation = correlations.median()
-    findings += [*swapped, *_step(data, correlation), *_slow_layout(data)]
+    findings += [*_lost_velocity(data), *swapped, *_step(data, correlation), *_slow_layout(data)]
     return Examination(findings, low, high, correlation, divergence)
 
 
@@ -140,6 +141,17 @@ def _step(data: Dataset, correlation: float | None) -> Iterator[Diagnostic]:
     )
 
 
+def _lost_velocity(data: Dataset) -> Iterator[Diagnostic]:
+    store = data.store
+    if store.options.fields is None and not (store.moving.velocity or store.forcing.velocity):
+        for name in list(filter(is_velocity, store.left_out))[:1]:
+            message = (
+                f"The flow has no velocity: '{name}' is left out, since it {store.left_out[name]}. "
+                "To do without it, name the other fields with --fields."
+            )
+            yield Diagnostic("no_velocity", message)
+
+
 def _slow_layout(data: Dataset) -> Iterator[Diagnostic]:
     arrays = (data.store.variables[name].array for name, _ in data.store.moving.sources)
     chunk = max((getattr(array, "chunks", None) or (1,) for array in arrays), key=math.prod)
@@ -154,7 +166,7 @@ def _slow_layout(data: Dataset) -> Iterator[Diagnostic]:
 def _axis_order(data: Dataset) -> tuple[float | None, list[Diagnostic]]:
     if not data.store.moving.velocity:
         return None, []
-    gradients = sample_gradients(data.store, data.store.moving.velocity)
+    gradients = sample_gradients(data.store)
     own = gradients.ratio()
     rivals = [order for order in ORDERS[1:] if gradients.is_informative(order)]
     best = min(rivals, key=gradients.least, default=None)
@@ -185,7 +197,7 @@ def _in_forcing(data: Dataset, trajectory: int, regions: Sequence[Region]) -> It
 
 def _in_statics(data: Dataset, trajectory: int, regions: Sequence[Region]) -> Iterator[Diagnostic]:
     try:
-        data.store.require_static(trajectory)
+        data.statics.require_unchanging(trajectory)
     except ScaleSplitError as error:
         yield Diagnostic("moving_solids", str(error))
     if data.store.fixed.fields:

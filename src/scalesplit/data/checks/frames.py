@@ -10,6 +10,7 @@ from scalesplit.data import timing
 from scalesplit.data.checks.summaries import Summary
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import VELOCITY
+from scalesplit.data.notes import listing
 from scalesplit.data.storage.assembly import Pieces
 
 # Exact zeros in this share of the cells are no accident.
@@ -45,10 +46,7 @@ def find_bad_frames(
         first, *others = sorted(index for index in faults if faults[index][0] == kind)
         files = [piece.path.name for pieces in frames[first].values() for piece in pieces]
         file = f" ({files[0]})" if len(set(files)) == 1 and data.origin is not None else ""
-        listed = ", ".join(map(str, others[:8])) + f" and {len(others) - 8} more" * (
-            len(others) > 8
-        )
-        likewise = f"; likewise frame{'s' * (len(others) > 1)} {listed}" if others else ""
+        likewise = f"; likewise frame{'s' * (len(others) > 1)} {listing(others)}" if others else ""
         message = f"Frame {first}{where}{file} {faults[first][1]}{likewise}{remedy}."
         findings.append(Diagnostic(kind, message))
     times = data.times(trajectory)

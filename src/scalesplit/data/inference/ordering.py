@@ -1,21 +1,26 @@
-"""Settling the order of the spatial axes, and which unnamed channels are the velocity."""
+"""Inferring the order of the spatial axes, and which unnamed channels are the velocity."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from scalesplit.data.inference.divergence import NEARLY_FREE
-from scalesplit.data.inference.geometry import sample_gradients
-from scalesplit.data.naming import Source
+import numpy as np
+
+from scalesplit.data.fields import VELOCITY
+from scalesplit.data.inference.divergence import NEARLY_FREE, Gradients
+from scalesplit.data.inference.geometry import SAMPLE_SIDE, stated_coordinates
+from scalesplit.data.inference.relabelling import relabel, spatial_order
+from scalesplit.data.inference.seams import unrelated_axis
+from scalesplit.data.naming import Channels, Source, find_fields, is_geometry, is_velocity
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers import raw
 from scalesplit.data.readers.contents import Contents, Variable
-from scalesplit.data.readers.raw_array import RawArray
+from scalesplit.data.storage.boxes import Piece, Values, read_box
+from scalesplit.data.storage.layout import GridLayout
 from scalesplit.data.storage.store import Store
 from scalesplit.errors import ScaleSplitError
-
-Groups = Sequence[Sequence[Contents]]
+from scalesplit.grid.regions import centre
 
 _ORDERS = ("xyz", "zyx", "yxz", "xzy", "yzx", "zxy")
 # Compressible or coarsely sampled flows are not divergence-free, but still lean one way.
@@ -28,113 +33,165 @@ class _Trial(NamedTuple):
     vector: tuple[Source, ...]
 
 
-def infer_axes(name: str, groups: Groups, options: ReadOptions) -> tuple[Store, str | None]:
+def infer_axes(
+    name: str, groups: Sequence[Sequence[Contents]], options: ReadOptions
+) -> tuple[Store, str | None]:
     """The store, and what must still be said before its grid can be trusted."""
     given = "".join(axis for axis in options.axes or "" if axis in "xyz")
-    labelled = all(file.labelled for files in groups for file in files)
-    stores = _fitting(name, groups, options, [given] if given or labelled else _ORDERS)
-    first = next(stores)
-    store = first[1]
-    unnamed = _unnamed_triples(store)
-    if not unnamed and (given or labelled):
-        return store, None
-    fitting: dict[str, Store] = {}
-    trials: list[_Trial] = []
-    for order, store in itertools.chain([first], stores):
-        fitting[order] = store
-        trials += _trials(store, order, unnamed)
-        if any(trial.divergence < NEARLY_FREE / 2 for trial in trials):
-            break
-    best = _winner(trials)
-    order = next(iter(fitting)) if best is None else best.order
-    store = fitting[order]
-    if best is not None:
-        if unnamed:
-            store = _with_velocity(store, best.vector)
-        if not (given or labelled):
-            store.notes.append(
-                f"The axes are stored as {order}: in that order the velocity is nearest to "
-                f"divergence-free (--axes sets it)."
-            )
-        return store, None
-    if unnamed:
-        return store, (
-            f"{name} does not name its channels, and no three of them are divergence-free; name "
-            "them with --channels (such as u,v,w,p)"
-            + ("." if given or labelled else ", and add --axes.")
+    series = _series(groups[0])
+    examples = [arrays[-1] for arrays in series.values()]
+    is_known = bool(given) or all(file.labelled for file in examples)
+    # Beside labelled fields, an unlabelled mask is stored as they are.
+    orders = (
+        [given or spatial_order((examples or groups[0])[0])] if is_known else _fitting(examples)
+    )
+    variables = [file.variables[0] for file in examples]
+    velocity = Channels.of(find_fields(variables, options.vectors or {})).velocity
+    unnamed = [] if velocity or options.fields is not None else _unnamed_triples(variables)
+    is_read = options.fields is None or any(map(is_velocity, options.fields))
+    candidates = unnamed or [velocity] * bool(velocity and is_read and not is_known)
+    best = _winner(list(_trials(series, orders, candidates, options)))
+    order, notes = best.order if best else orders[0], []
+    if best and unnamed:
+        parts = tuple(f"{array}_{component}" for array, component in best.vector)
+        options = options.model_copy(
+            update={"vectors": {VELOCITY: parts, **(options.vectors or {})}}
         )
-    ambiguity = (
-        f"{name} does not show the order of its axes; add --axes xyz, --axes zyx or the like."
+        notes.append(
+            f"Channels {', '.join(str(component) for _, component in best.vector)} are nearest "
+            "to divergence-free, and are taken as the velocity (--channels names them)."
+        )
+    relabelled = [[relabel(file, order, bool(given)) for file in files] for files in groups]
+    store = Store(name, relabelled, options)
+    ambiguity = None if best else _ambiguity(store, is_known, len(orders), bool(unnamed))
+    if not is_known and ambiguity is None:
+        reason = "as their coordinates show" if len(orders) == 1 else "for want of evidence"
+        reason = "in which order the velocity is nearest to divergence-free" if best else reason
+        notes.append(f"The axes are taken to be stored as {order}, {reason} (--axes sets it).")
+    store.notes += notes
+    return store, ambiguity
+
+
+def _ambiguity(store: Store, is_known: bool, orders: int, has_unnamed: bool) -> str | None:
+    if has_unnamed:
+        return (
+            f"{store.name} does not name its channels, and no three of them are divergence-free; "
+            f"name them with --channels (such as u,v,w,p){'' if is_known else ', and add --axes'}."
+        )
+    if is_known:
+        return None
+    unclear = (
+        f"{store.name} does not show the order of its axes; add --axes xyz, --axes zyx or the like."
     )
     if store.files[0].format == raw.FORMAT and len(set(store.shape)) > 1:
-        raise ScaleSplitError(ambiguity)
-    if len(fitting) > 1 and any(field.rank for field in store.moving.fields):
-        return store, ambiguity
-    reason = "as their coordinates show" if len(fitting) == 1 else "for want of evidence"
-    store.notes.append(f"The axes are taken to be stored as {order}, {reason} (--axes sets it).")
-    return store, None
+        raise ScaleSplitError(unclear)
+    region = centre(store.shape, SAMPLE_SIDE)
+    axis = unrelated_axis(store.probe(store.sample_frames()[0], store.moving.sources[:4], region))
+    if axis is not None:
+        return (
+            f"{store.name} looks like {store.shape[axis]} samples of a 2D flow: its planes are "
+            "smooth, but unrelated to each other. Only 3D grids are read; if it is one, add --axes."
+        )
+    return unclear if orders > 1 and any(field.rank for field in store.moving.fields) else None
 
 
-def _fitting(
-    name: str, groups: Groups, options: ReadOptions, orders: Sequence[str]
-) -> Iterator[tuple[str, Store]]:
-    """A store for each order that agrees with the lengths of the coordinates."""
-    errors = []
-    for order in orders:
-        try:
-            relabelled = [[_relabel(file, order) for file in files] for files in groups]
-            store = Store(name, relabelled, options)
-        except ScaleSplitError as error:
-            errors.append(error)
-        else:
-            yield order, store
-    if len(errors) == len(orders):
-        raise errors[0]
+def _series(files: Sequence[Contents]) -> dict[str, list[Contents]]:
+    """The arrays of each changing variable, each alone in its contents, the latest last."""
+    series = defaultdict(list)
+    for file in files:
+        for variable in file.variables:
+            if not variable.static and not is_geometry(variable.name):
+                series[variable.name].append(replace(file, variables=[variable]))
+
+    def stamp(file: Contents) -> float:
+        (variable,) = file.variables
+        stamps = variable.numbers if variable.times is None else variable.times
+        return 0.0 if stamps is None else float(np.max(stamps, initial=0))
+
+    return {name: sorted(arrays, key=stamp) for name, arrays in series.items()}
 
 
-def _relabel(file: Contents, order: str) -> Contents:
-    """The file with its spatial axes, in stored order, called `order`."""
-    stored = "".join(axis for axis in file.variables[0].axes if axis in "xyz")
-    if order in ("", stored):
-        return file
-    # For x, y and z in turn, the axis that had been taken for it.
-    sources = ["xyz".index(stored[order.index(axis)]) for axis in "xyz"]
+def _fitting(examples: Sequence[Contents]) -> list[str]:
+    """The orders that agree with the lengths of the coordinates."""
+    orders = list(_ORDERS)
+    for file in examples:
+        lengths = [None if line is None else len(line) for line in file.coordinates]
+        placed = {order: relabel(file, order, False).variables[0] for order in orders}
+        orders = [
+            order
+            for order, variable in placed.items()
+            if all(
+                length is None or abs(size - length) <= on_faces
+                for size, length, on_faces in zip(
+                    variable.shape, lengths, variable.staggered, strict=True
+                )
+            )
+            or file.labelled
+        ]
+        if not orders:
+            (variable,) = file.variables
+            raise ScaleSplitError(
+                f"{file.path}: '{variable.name}' is {' × '.join(map(str, variable.array.shape))}, "
+                f"which in no order fits its coordinates, of {lengths} points along x, y and z."
+            )
+    return orders
 
-    def moved(values: tuple) -> tuple:
-        return tuple(values[source] for source in sources)
 
-    def renamed(variable: Variable) -> Variable:
-        axes = variable.axes.translate(str.maketrans(stored, order))
-        array = variable.array
-        if file.format == raw.FORMAT and isinstance(array, RawArray):
-            array = replace(array, shape=tuple(variable.count(axis) for axis in axes))
-        staggered, first = moved(variable.staggered), moved(variable.first)
-        return replace(variable, axes=axes, array=array, staggered=staggered, first=first)
-
-    changed = replace(file, variables=[renamed(variable) for variable in file.variables])
-    if file.labelled:
-        changed.coordinates, changed.periodic = moved(file.coordinates), moved(file.periodic)
-    return changed
-
-
-def _unnamed_triples(store: Store) -> list[tuple[Source, ...]]:
-    """Runs of three channels that could be the velocity, where none is named."""
-    if store.moving.velocity or store.options.fields is not None:
-        return []
+def _unnamed_triples(variables: Sequence[Variable]) -> list[tuple[Source, ...]]:
+    """Runs of three channels that could be the velocity."""
     return [
-        tuple((name, component) for component in range(start, start + 3))
-        for name, variable in store.variables.items()
+        tuple((variable.name, component) for component in range(start, start + 3))
+        for variable in variables
         if variable.channels is None and variable.count("c") > 3 and variable.count("c") != 9
         for start in range(variable.count("c") - 2)
     ]
 
 
-def _trials(store: Store, order: str, unnamed: list[tuple[Source, ...]]) -> Iterator[_Trial]:
-    for vector in filter(None, unnamed or [store.moving.velocity]):
-        gradients = sample_gradients(store, vector)
-        # Only the plain reading may win by having no divergence terms at all.
-        if gradients.is_informative() or (order in ("", "xyz") and not unnamed):
-            yield _Trial(gradients.least(), order, vector)
+def _trials(
+    series: Mapping[str, Sequence[Contents]],
+    orders: Sequence[str],
+    candidates: Sequence[tuple[Source, ...]],
+    options: ReadOptions,
+) -> Iterator[_Trial]:
+    sources = list(dict.fromkeys(source for vector in candidates for source in vector))
+    for order in orders if candidates else ():
+        values, positions = _sample(series, sources, order, options)
+        least = 1.0
+        for vector in candidates:
+            gradients = Gradients(values[list(map(sources.index, vector))], positions)
+            # Only the plain reading may win by having no divergence terms at all.
+            if gradients.is_informative() or (order == "xyz" and len(candidates) == 1):
+                yield (trial := _Trial(gradients.least(), order, vector))
+                least = min(least, trial.divergence)
+        if least < NEARLY_FREE / 2:
+            return
+
+
+def _sample(
+    series: Mapping[str, Sequence[Contents]],
+    sources: Sequence[Source],
+    order: str,
+    options: ReadOptions,
+) -> tuple[Values, list[np.ndarray | None]]:
+    """The middle of the latest frame that is not at rest, and the positions of its points."""
+    for share in 1.0, 0.5, 0.0:
+        chosen = (series[name] for name in dict(sources))
+        files = [relabel(a[round(share * (len(a) - 1))], order, bool(options.axes)) for a in chosen]
+        layout, frame = GridLayout(files), {}
+        for file in files:
+            (variable,) = file.variables
+            step = round(share * (variable.count("t") - 1))
+            frame[variable.name] = [
+                Piece(file.path, variable, 0, step, *layout.place(file, variable))
+            ]
+        region = centre(layout.shape, SAMPLE_SIDE // (1 + (len(sources) > 16)))
+        values = read_box(frame, sources, region, (False, False, False), np.nan, np.float64)
+        if np.nan_to_num(values).any():
+            break
+    lines = stated_coordinates(layout.coordinates, layout.shape, options.spacing, files[0].spacing)
+    return values, [
+        None if line is None else line[span] for line, span in zip(lines, region, strict=True)
+    ]
 
 
 def _winner(trials: list[_Trial]) -> _Trial | None:
@@ -143,15 +200,3 @@ def _winner(trials: list[_Trial]) -> _Trial | None:
     best, *others = sorted(trials, key=lambda trial: trial.divergence)
     runner_up = min([trial.divergence for trial in others[:1]] + [1.0])
     return best if best.divergence < _LEANING * runner_up else None
-
-
-def _with_velocity(store: Store, vector: tuple[Source, ...]) -> Store:
-    parts = tuple(f"{name}_{component}" for name, component in vector)
-    vectors = {"velocity": parts, **(store.options.vectors or {})}
-    store.options = store.options.model_copy(update={"vectors": vectors})
-    store.choose_fields()
-    store.notes.append(
-        f"Channels {', '.join(str(component) for _, component in vector)} are nearest to "
-        "divergence-free, and are taken as the velocity (--channels names them)."
-    )
-    return store

@@ -16,57 +16,101 @@ Planes = Float[np.ndarray, "plane channel cells"]
 _JUMP = 2.5
 _WINDOW = 96
 _DEPTH = 4
+# Halos of five cells at both ends.
+MOST_COPIES = 10
 
 
 def is_periodic(frames: Sequence[Reader], shape: Shape, axis: int) -> bool | None:
     """None where neighbouring planes are unrelated everywhere, so that a seam would not show."""
     if shape[axis] < 2 * _DEPTH:
         return False
-    planes = _around_seam(frames, shape, axis, _DEPTH)
+    planes = _around_seam(frames, shape, axis, _DEPTH, _WINDOW)
     if not planes.size:
         return None
     steps, bends = (np.square(np.diff(planes, order, axis=0)).mean(axis=2) for order in (1, 2))
     variance = planes.var(axis=(0, 2))
     # Rounding in float32, and channels that do not vary along this axis, decide nothing.
     noise = 1e-6 * variance + 1e-13 * np.square(planes).mean(axis=(0, 2))
-    beside = np.maximum(steps[_DEPTH - 2], steps[_DEPTH])
-    jumps = steps[_DEPTH - 1] > _JUMP * beside + noise
+    # A coarsely sampled wave may be steepest at the seam, but is as steep again a little way off.
+    seam, inside = steps[_DEPTH - 1], np.delete(steps, _DEPTH - 1, 0).max(axis=0)
+    jumps = seam > _JUMP * inside + noise
     # Two walls have equal values, but meet in a kink.
     across = [_DEPTH - 2, _DEPTH - 1]
     kinks = bends[across].mean(axis=0) > _JUMP * np.delete(bends, across, 0).max(axis=0) + noise
-    # Unrelated planes differ by twice the variance, which rough data reach without a jump.
-    varying = variance > noise
-    related = varying & (beside < 1.2 * variance)
-    parted = related & (steps[_DEPTH - 1] > 1.7 * variance)
+    # Rough data reach the difference of unrelated planes without a jump.
+    before, joined, after = np.abs(_correlations(planes[_DEPTH - 2 : _DEPTH + 2], noise))
+    related = np.minimum(before, after) > 0.4
+    parted = related & (joined < 0.4 * np.minimum(before, after)) & (seam > 1.2 * inside + noise)
     if jumps.any() or kinks.any() or parted.any() or _has_wall(planes):
         return False
-    return True if np.any(varying & (steps[_DEPTH - 1] < 1.4 * variance)) else None
+    # A mean profile that is alike at two walls is no evidence; only eddies that cross the seam are.
+    smooth = (variance > noise) & (seam < 1.4 * variance)
+    return True if np.any(smooth & ~(joined < 0.3)) else None
 
 
-def repeats_end(frames: Sequence[Reader], shape: Shape, axis: int) -> bool:
-    """Whether the last plane is the first one again, as when [0, L] is sampled inclusively."""
+def repeated_planes(frames: Sequence[Reader], shape: Shape, axis: int) -> int:
+    """How many of the last planes are the first ones again: 1 if [0, L] is sampled inclusively."""
     if shape[axis] < 2 * _DEPTH:
-        return False
-    before, last, first, after = _around_seam(frames, shape, axis, 2)
-    if not first.size:
-        return False
-    step = np.abs(after - first).max(axis=1)
-    equal = np.abs(last - first).max(axis=1) <= 1e-3 * step + 2e-7 * np.abs(first).max(axis=1)
-    # Equal end planes also come from mirror symmetry, and from two walls.
-    lopsided = np.abs(after - before).max(axis=1) > 0.1 * step
-    return bool(equal.all() and np.any(lopsided & (step > 0)) and np.ptp(first, axis=1).any())
+        return 0
+    depth = min(MOST_COPIES + 1, shape[axis] // 2)
+    planes = _around_seam(frames, shape, axis, depth, _WINDOW // 2)
+    if not planes.size:
+        return 0
+    last, first = planes[:depth], planes[depth:]
+    step = np.abs(first[1] - first[0]).max(axis=1)
+    tolerance = 1e-3 * step + 2e-7 * np.abs(first[0]).max(axis=1)
+
+    def differ(ours: Planes, theirs: Planes) -> bool:
+        return bool(np.any(np.abs(ours - theirs).max(axis=(0, 2)) > tolerance))
+
+    # Equal end planes also come from two walls, and from mirror symmetry.
+    lopsided = np.abs(first[1] - last[-2]).max(axis=1) > 0.1 * step
+    if np.any(lopsided & (step > 0) & (np.ptp(first[0], axis=1) > 1e-3 * step)):
+        for count in range(1, depth):
+            # A pattern that repeats all along the axis has no halo.
+            if not differ(last[-count:], first[:count]) and differ(first[count:], first[:-count]):
+                return count
+    return 0
+
+
+def unrelated_axis(values: Values) -> int | None:
+    """The one axis along which planes are unrelated, in values that are smooth along the others."""
+    values = np.nan_to_num(values).astype(np.float64)
+    for axis in range(3):
+        # What all samples have in common relates none of them.
+        own = values - values.mean(axis=axis + 1, keepdims=True)
+        if min(values.shape[1:]) < _DEPTH or not np.any(variance := own.var(axis=(1, 2, 3))):
+            continue
+        steps = [np.square(np.diff(own, axis=1 + other)).mean(axis=(1, 2, 3)) for other in range(3)]
+        roughness = np.median(np.array(steps)[:, variance > 0] / variance[variance > 0], axis=1)
+        if roughness[axis] > 1.4 and np.delete(roughness, axis).max() < 0.8:
+            return axis
+    return None
+
+
+def _correlations(planes: Planes, noise: np.ndarray) -> Float[np.ndarray, "pair channel"]:
+    """Between neighbouring planes; NaN where one of them is uniform."""
+    eddies = planes - planes.mean(axis=2, keepdims=True)
+    variances = np.square(eddies).mean(axis=2)
+    variances[variances <= noise] = np.nan
+    return (eddies[1:] * eddies[:-1]).mean(axis=2) / np.sqrt(variances[1:] * variances[:-1])
 
 
 def _has_wall(planes: Planes) -> bool:
-    """Three channels that are all at rest on an end plane, and move beside it."""
-    still = np.abs(planes).max(axis=2) == 0
-    ends = (_DEPTH, _DEPTH + 1), (_DEPTH - 1, _DEPTH - 2)
-    return any(np.sum(still[end] & ~still[inner]) >= 3 for end, inner in ends)
+    """Uniform to rounding, unlike the next plane: three channels at an end, or one at both."""
+    ranges = np.ptp(planes, axis=2)
+    low, high = (
+        ranges[end] < 1e-5 * ranges[inner]
+        for end, inner in ((_DEPTH, _DEPTH + 1), (_DEPTH - 1, _DEPTH - 2))
+    )
+    return bool(max(low.sum(), high.sum()) >= 3 or np.any(low & high))
 
 
-def _around_seam(frames: Sequence[Reader], shape: Shape, axis: int, depth: int) -> Planes:
+def _around_seam(
+    frames: Sequence[Reader], shape: Shape, axis: int, depth: int, side: int
+) -> Planes:
     """The last planes followed by the first, at the points where all hold numbers."""
-    window, size = centre(shape, _WINDOW), shape[axis]
+    window, size = centre(shape, side), shape[axis]
     samples = []
     for read in frames:
         ends = []

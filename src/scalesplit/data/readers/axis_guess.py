@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Collection
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from scalesplit.data.naming import is_geometry, is_vector_name, plain
 from scalesplit.data.options import ReadOptions
-from scalesplit.errors import ScaleSplitError
 
 _MOST_CHANNELS = 9
 _SHORTEST_AXIS = 4
@@ -30,10 +28,13 @@ class Naming(NamedTuple):
     fellows: Collection[str]
 
 
+class UnclearAxesError(Exception):
+    """Its text follows the shape of the array."""
+
+
 def guess_axes(
-    path: Path,
-    name: str,
     shape: tuple[int, ...],
+    name: str,
     options: ReadOptions,
     times: np.ndarray | None,
     is_frame: bool,
@@ -43,15 +44,12 @@ def guess_axes(
 
     `fellows` names the arrays of the same shape: beside a scalar, such as w, u is one too.
     """
-    stored = " × ".join(map(str, shape))
     if len(given := options.axes or "") > 3:
         # One option serves a vector, a scalar and a mask side by side.
         for letter in "cnt":
             given = given.replace(letter, "") if len(given) > len(shape) else given
         if len(given) != len(shape):
-            raise ScaleSplitError(
-                f"{path}: '{name}' is {stored}, which --axes {given} does not fit."
-            )
+            raise UnclearAxesError(f"which --axes {given} does not fit")
         spatial = iter("xyz")
         return "".join(next(spatial) if axis in "xyz" else axis for axis in given)
     extra = len(shape) - 3
@@ -60,9 +58,9 @@ def guess_axes(
         if is_vector_name(name):
             return "ctxyz"
         if min(shape[1], shape[-1]) > _MOST_CHANNELS:
-            raise ScaleSplitError(
-                f"{path}: '{name}' is {stored}; add --axes ctxyz if its first axis counts "
-                "components, or --axes ntxyz if it counts trajectories."
+            raise UnclearAxesError(
+                "so add --axes ctxyz if its first axis counts "
+                "components, or --axes ntxyz if it counts trajectories"
             )
     # Each layout puts the channels before or after the spatial axes; the shorter axis wins.
     before, after = shape[extra - 1], shape[-1]
@@ -72,19 +70,19 @@ def guess_axes(
     channelled = extra > 0 and (count == 1 or extra == 3 or not scalar)
     channelled &= count <= _MOST_CHANNELS or count == len(options.channels or ())
     if extra == 1 and channelled and count == before:
-        channelled = _lists_channels(path, name, shape, options, times, is_frame)
+        channelled = _lists_channels(name, shape, options, times, is_frame)
     leading = "nt"[2 - (extra - channelled) :] if extra > channelled else ""
     axes = leading + ("xyz" if not channelled else "cxyz" if count == before else "xyzc")
     sizes = [size for size, axis in zip(shape, axes, strict=False) if axis in "xyz"]
     if len(axes) != len(shape) or extra - channelled > 2:
-        raise ScaleSplitError(f"{path}: '{name}' is {stored}; say what its axes are with --axes.")
+        raise UnclearAxesError("so say what its axes are with --axes")
     flat = min(sizes) < _SHORTEST_AXIS or (
         not is_frame and options.channels is None and _is_2d_series(axes, shape, times, fellows)
     )
     if min(sizes) < 2 or (flat and options.axes is None):
-        raise ScaleSplitError(
-            f"{path}: '{name}' is {stored}, which looks like 2D or unstructured data; only 3D "
-            "grids are read (if it is one, say what its axes are with --axes)."
+        raise UnclearAxesError(
+            "which looks like 2D or unstructured data; only 3D "
+            "grids are read (if it is one, say what its axes are with --axes)"
         )
     return axes
 
@@ -102,7 +100,6 @@ def _is_2d_series(
 
 
 def _lists_channels(
-    path: Path,
     name: str,
     shape: tuple[int, ...],
     options: ReadOptions,
@@ -117,9 +114,8 @@ def _lists_channels(
         return len(times) == 1
     if is_frame or count in (1, 3, 4):
         return True
-    raise ScaleSplitError(
-        f"{path}: '{name}' is {' × '.join(map(str, shape))}; add --axes txyz if its first axis "
-        "counts frames, or --axes cxyz if it counts channels."
+    raise UnclearAxesError(
+        "so add --axes txyz if its first axis counts frames, or --axes cxyz if it counts channels"
     )
 
 

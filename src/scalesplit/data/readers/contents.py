@@ -43,6 +43,22 @@ class LazyArray(Protocol):
     def __getitem__(self, index: Index, /) -> Any: ...
 
 
+class Part:
+    """A part of a lazy array. An integer in `index` removes its axis."""
+
+    def __init__(self, array: LazyArray, index: Index) -> None:
+        self._array, self.dtype = array, getattr(array, "dtype", np.float64)
+        self._spans = [range(size)[entry] for size, entry in zip(array.shape, index, strict=True)]
+        self.shape = tuple(len(span) for span in self._spans if isinstance(span, range))
+
+    def __getitem__(self, index: Index) -> Any:
+        entries = iter(index)
+        spans = (span if isinstance(span, int) else span[next(entries)] for span in self._spans)
+        return self._array[
+            tuple(s if isinstance(s, int) else slice(s.start, s.stop) for s in spans)
+        ]
+
+
 @dataclass(frozen=True, eq=False)
 class Variable:
     """One stored array.
@@ -113,13 +129,26 @@ class Contents:
     # What a prediction says of its origin, where `read_mark` cannot find that in one file.
     prediction: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
+    # The arrays that are not read, each with a reason that follows its name.
+    left_out: dict[str, str] = field(default_factory=dict)
+    # Along the axes that have no coordinates.
+    spacing: tuple[float | None, ...] = (None, None, None)
+    # Why the coordinates are no lengths, so that --spacing must replace them.
+    not_lengths: str | None = None
 
 
 def require_sane(contents: Contents) -> None:
     """Refuse 2D data and sizes that no real file has, before anything is allocated for them."""
     path = contents.path
+    for variable in list(contents.variables):
+        if np.dtype(getattr(variable.array, "dtype", float)).kind not in "fiub":
+            contents.left_out[variable.name] = "holds complex numbers or records, not real numbers"
+            contents.variables.remove(variable)
     if not contents.variables:
-        raise NoVolumeError(f"{path} {NO_VOLUME}")
+        causes = (
+            f"has no field to read: '{name}' {why}." for name, why in contents.left_out.items()
+        )
+        raise NoVolumeError(f"{path} {next(causes, NO_VOLUME)}")
     for variable in contents.variables:
         stored = " × ".join(map(str, variable.array.shape))
         if len(variable.axes) != len(variable.array.shape):
@@ -139,6 +168,10 @@ def require_sane(contents: Contents) -> None:
 def is_monotonic(positions: np.ndarray) -> bool:
     steps = np.diff(positions)
     return bool(np.isfinite(positions).all() and (np.all(steps > 0) or np.all(steps < 0)))
+
+
+def not_3d(path: Path, what: str) -> NoVolumeError:
+    return NoVolumeError(f"{path} holds {what}; only 3D grids along x, y and z are read.")
 
 
 def absurd(path: Path, name: str, shape: tuple[int, ...]) -> ScaleSplitError:

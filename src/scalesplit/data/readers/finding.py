@@ -9,10 +9,11 @@ from pathlib import Path
 
 from scalesplit.data.naming import is_geometry
 from scalesplit.data.openfoam.layout import case_entry, is_case
+from scalesplit.data.readers import foreign
+from scalesplit.data.readers.microhh import GRID_FILE
 from scalesplit.data.readers.predictions import is_prediction
 from scalesplit.errors import ScaleSplitError
 
-MICROHH_GRID = "grid.0000000"
 SPLIT_NAMES = {
     "train": "train",
     "valid": "validation",
@@ -20,15 +21,13 @@ SPLIT_NAMES = {
     "validation": "validation",
     "test": "test",
 }
-_RAW_SUFFIXES = (".raw", ".bin", ".dat")
+_RAW_SUFFIXES = (".raw", ".bin", ".dat", ".flt", ".dbl")
 _SUFFIXES = (
     *(".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".npy", ".npz"),
-    *(".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp"),
+    *(".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp", ".vtkhdf"),
 )
 # Files that list others, which are then not frames in their own right. The first kind found wins.
-_INDEX_SUFFIXES = ((".pvd",), (".pvti", ".pvtr", ".pvtu"))
-# Averages and statistics that PALM and uDALES write beside their frames.
-_COMPANIONS = re.compile(r".*_av_3d\b.*|.*_static(_N\d+)?(\.nc)?|(xy|y|min)?tdump\..*")
+_INDEX_SUFFIXES = ((".pvd", ".series"), (".pvti", ".pvtr", ".pvts", ".pvtu", ".vtm"))
 # T is a temperature, so the case of t counts.
 _SIDE = re.compile(r"t|(?i:[xyz]|times?|grid|mesh|coord(inate)?s?)")
 _MAX_DEPTH = 4
@@ -108,7 +107,7 @@ def _split_rank(file: Path) -> int:
 
 
 def has_data_suffix(file: Path) -> bool:
-    return file.suffix.lower() in (*_SUFFIXES, ".pvd", ".pvti", ".pvtr", ".pvtu")
+    return file.suffix.lower() in sum(_INDEX_SUFFIXES, _SUFFIXES)
 
 
 def _is_data(file: Path) -> bool:
@@ -126,8 +125,8 @@ def _expand(
         return [entry]
     if not path.is_dir() or is_zarr(path):
         return [path]
-    if (path / MICROHH_GRID).is_file() and not (path / "u.nc").exists():
-        return [path / MICROHH_GRID]
+    if (path / GRID_FILE).is_file() and not (path / "u.nc").exists():
+        return [path / GRID_FILE]
     entries = [entry for entry in path.iterdir() if entry.name[0] != "." and is_wanted(entry)]
     chosen = [entry for entry in entries if select is None or _selected(entry, select)]
     folders = [entry for entry in entries if entry.is_dir() and not is_zarr(entry)]
@@ -138,13 +137,22 @@ def _expand(
             if indexes := [entry for entry in chosen if entry.suffix.lower() in suffixes]:
                 return indexes
         if len(files := list(filter(_is_data, chosen))) > len(sides):
-            return [file for file in files if not _COMPANIONS.fullmatch(file.name)] or files
+            return files
         others = [entry for entry in chosen if entry.is_file() and entry not in sides]
         if raw := [entry for entry in others if select or _is_raw(entry)]:
             return raw + sides
     inside = (splits if len(splits) >= 2 else folders) if depth else []
     below = [file for folder in inside for file in _expand(folder, select, is_wanted, depth - 1)]
-    return below + sides
+    # WRF's files have no suffix, and a file in a foreign format deserves to be named.
+    return (below or list(filter(_looks_like_data, chosen))) + sides
+
+
+def _looks_like_data(file: Path) -> bool:
+    if not file.is_file() or is_side_file(file):
+        return False
+    with file.open("rb") as opened:
+        head = opened.read(512)
+    return head.startswith((b"CDF", b"\x89HDF", b"MATLAB")) or bool(foreign.recognise(head))
 
 
 def _selected(entry: Path, select: str) -> bool:

@@ -7,21 +7,50 @@ from pathlib import Path
 
 import numpy as np
 
-from scalesplit.data.naming import is_geometry, is_vector_name, plain
+from scalesplit.data.naming import (
+    ANONYMOUS,
+    OTHER_VECTORS,
+    is_geometry,
+    is_vector_name,
+    is_velocity,
+    plain,
+)
+from scalesplit.data.notes import listing
 from scalesplit.data.options import ReadOptions
+from scalesplit.data.readers import companions
 from scalesplit.data.readers.axis_guess import Naming
 from scalesplit.data.readers.contents import Contents, NoVolumeError, Variable, is_monotonic
 from scalesplit.data.readers.finding import is_side_file
-from scalesplit.data.readers.formats import GENERAL, describe
+from scalesplit.data.readers.formats import describe
+from scalesplit.data.readers.frame_folders import join_frame_folders
 from scalesplit.data.readers.numbering import Numbered, number_names
 from scalesplit.data.readers.side_files import apply_side_files
+from scalesplit.data.readers.staggering import fit_together
 from scalesplit.errors import ScaleSplitError
 from scalesplit.progress import track
 
-_OTHER_VECTORS = ("vorticity", "vort", "omega", "momentum", "force", "forcing")
+
+def describe_folders(
+    groups: Sequence[Sequence[Path]], options: ReadOptions
+) -> dict[Path, list[Contents]]:
+    """The contents of the folders that hold frames, without those of statistics beside them."""
+    found, refusals = {}, []
+    chosen = [files for files in groups if not companions.is_companion_folder(files[0].parent)]
+    for files in chosen or groups:
+        try:
+            found[files[0].parent] = _describe_folder(files, options)
+        except NoVolumeError as error:
+            refusals.append(error)
+    if not found:
+        raise refusals[0]
+    if others := [files[0].parent.name for files in groups if files[0].parent not in found]:
+        next(iter(found.values()))[0].notes.append(
+            f"Folders left out, as not of frames: {listing(others)}."
+        )
+    return join_frame_folders(found)
 
 
-def describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Contents]:
+def _describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Contents]:
     numbered = number_names([_stem(file) for file in files])
     names = {file: numbered[_stem(file)] for file in files}
     families = Counter(label for label, _ in names.values())
@@ -30,36 +59,52 @@ def describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Content
     for file in files:
         fellows[sizes[file]].add(names[file].label)
     found: dict[Path, list[Contents]] = {}
-    flat: dict[Path, NoVolumeError] = {}
+    refused: dict[Path, ScaleSplitError] = {}
     for file in track(files, "Opening files", len(files)) if len(files) > 200 else files:
         label = names[file].label
         try:
             found[file] = describe(
                 file, options, Naming(label, families[label] > 1, fellows[sizes[file]])
             )
-        except NoVolumeError as error:
-            flat[file] = error
-    labels = {names[file].label for file in found}
-    for file, refusal in flat.items():
-        if not found or names[file].label in labels:
+        except ScaleSplitError as error:
+            refused[file] = error
+    kept = companions.frames_among(found, names)
+    labels = {names[file].label for file in kept if not is_side_file(file)}
+    fewest = min((companions.marks(file.stem) for file in kept), default=np.inf)
+    for file, refusal in refused.items():
+        is_other = isinstance(refusal, NoVolumeError) or companions.marks(file.stem) > fewest
+        if not is_other or names[file].label in labels or (not labels and not is_side_file(file)):
             raise refusal
-    kept = _one_series(found, names)
-    contents = []
+    if not kept:
+        raise next(iter(refused.values()))
+    # Arrays that are all called "data" are told apart by the names of their files.
+    nameless = {names[file].label for file in kept if _is_nameless(found[file][0])}
+    contents = [part for file in kept for part in found[file]]
     for file in kept:
         for part in found[file]:
+            if len(nameless) > 1 and _is_nameless(part):
+                part.variables = [replace(part.variables[0], name="")]
             part.variables = [_complete(part, v, names[file], options) for v in part.variables]
-            contents.append(part)
-    kept |= dict.fromkeys(apply_side_files(contents, list(filter(is_side_file, flat))))
+            # FluidX3D's cell types.
+            if [plain(variable.name) for variable in part.variables] == ["flags"] and len(
+                nameless
+            ) > 1:
+                part.left_out, part.variables = {"flags": "holds flags, not a field"}, []
+    used = {*kept, *apply_side_files(contents, list(filter(is_side_file, refused)))}
+    for file in refused.keys() - used:
+        if is_velocity(names[file].label):
+            contents[0].left_out[names[file].label] = f"is refused: {refused[file]}".rstrip(".")
     _settle_times(contents)
-    if options.spacing is not None:
-        for part in contents:
-            part.coordinates = tuple(
-                line if line is not None and is_monotonic(line) else None
-                for line in part.coordinates
-            )
-    if left_out := [file.name for file in files if file not in kept]:
-        listed = ", ".join(left_out[:5]) + f" and {len(left_out) - 5} more" * (len(left_out) > 5)
-        contents[0].notes.append(f"Left out, as not frames of this series: {listed}.")
+    fit_together(contents, options.fields)
+    for part in contents if options.spacing is not None else ():
+        part.coordinates = tuple(
+            line if line is not None and is_monotonic(line) else None for line in part.coordinates
+        )
+    left_out = {name: reason for part in contents for name, reason in part.left_out.items()}
+    contents = [part for part in contents if part.variables]
+    contents[0].left_out = left_out
+    if others := [file.name for file in files if file not in used]:
+        contents[0].notes.append(f"Left out, as not frames of this series: {listing(others)}.")
     return contents
 
 
@@ -67,38 +112,19 @@ def _stem(file: Path) -> str:
     return file.name if file.suffix[1:].isdigit() else file.stem
 
 
-def _one_series(found: dict[Path, list[Contents]], names: dict[Path, Numbered]) -> dict[Path, None]:
-    """Leave out what lies beside a solver's frames: its statistics, or an unnumbered mean."""
-    formats = {parts[0].format: file for file, parts in found.items()}
-    own = [kind for kind in formats if kind not in GENERAL] or list(formats)
-    if len(own) > 1 and own[0] not in GENERAL:
-        first, second = (formats[kind] for kind in own[:2])
-        raise ScaleSplitError(
-            f"{first.parent} mixes {own[0]} ({first.name}) and {own[1]} ({second.name}); "
-            "choose the files with --select."
-        )
-    has_numbers = sum(names[file].number is not None for file in found) > 1
-
-    def belongs(file: Path) -> bool:
-        part = found[file][0]
-        if all(v.static or is_geometry(v.name or names[file].label) for v in part.variables):
-            return True
-        placed = any(
-            v.times is not None or v.numbers is not None or "t" in v.axes for v in part.variables
-        )
-        return part.format in own and (placed or not has_numbers or names[file].number is not None)
-
-    return dict.fromkeys(filter(belongs, found))
+def _is_nameless(file: Contents) -> bool:
+    (variable, *others) = file.variables
+    return not others and plain(variable.name) in ANONYMOUS and variable.count("t") == 1
 
 
 def _complete(file: Contents, variable: Variable, name: Numbered, options: ReadOptions) -> Variable:
     """Add what the file's name and the options say."""
     changes: dict = {}
     if not variable.name:
-        meaningful = is_vector_name(name.label) or plain(name.label) in _OTHER_VECTORS
         # Files of several channels are named after their run, not after a field.
-        changes["name"] = name.label if meaningful or "c" not in variable.axes else "data"
-        changes["name"] = changes["name"] or "data"
+        is_field = is_vector_name(name.label) or plain(name.label) in OTHER_VECTORS
+        is_scalar = "c" not in variable.axes or (file.labelled and variable.count("c") == 1)
+        changes["name"] = name.label if name.label and (is_field or is_scalar) else "data"
     if is_geometry(changes.get("name", variable.name)) and name.number is None:
         changes["static"] = variable.static or variable.count("t") == 1
     if variable.numbers is None and name.number is not None and variable.count("t") == 1:

@@ -10,26 +10,27 @@ from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers import (
     dedalus,
     fluidsim,
+    foreign,
     hdf5_array,
     jhtdb,
     labelled,
+    microhh,
     numpy_files,
     pbdl,
     pdebench,
     raw,
     unlabelled,
     vtk_files,
+    vtkhdf,
     well,
 )
 from scalesplit.data.readers.axis_guess import Naming
 from scalesplit.data.readers.contents import Contents, require_sane, wrap_errors
-from scalesplit.data.readers.finding import MICROHH_GRID, has_data_suffix, is_zarr
+from scalesplit.data.readers.finding import has_data_suffix, is_zarr
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
 
 _HDF5_LAYOUTS = (well, fluidsim, dedalus, jhtdb, pdebench, pbdl)
-# The formats of files whose layout no solver vouches for.
-GENERAL = ("HDF5", "NetCDF", "Zarr", "NumPy")
 
 
 def describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents]:
@@ -53,10 +54,14 @@ def _describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents
 
         return case.describe(path, options)
     head = _head(path)
-    if path.name == MICROHH_GRID:
-        return [raw.describe_microhh(path)]
+    if path.name == microhh.GRID_FILE:
+        return [microhh.describe(path, options.select)]
     if head and h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
+            for name in foreign.IN_HDF5.keys() & {*file, *file.attrs}:
+                raise foreign.refusal(path, foreign.IN_HDF5[name])
+            if "VTKHDF" in file:
+                return vtkhdf.describe(file["VTKHDF"], path, options.fields)
             for layout in _HDF5_LAYOUTS:
                 if layout.recognise(file):
                     found = layout.describe(file, path)
@@ -64,10 +69,12 @@ def _describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents
     if container := _container(path, head):
         kind, arrays, attributes = container
         if labelled.is_labelled(arrays):
-            return [labelled.describe(path, kind, arrays, attributes)]
-        return unlabelled.describe(path, kind, arrays, options, naming)
+            return [labelled.describe(path, kind, arrays, attributes, options.fields)]
+        return unlabelled.describe(path, kind, arrays, attributes, options, naming)
     if vtk_files.recognise(head):
         return vtk_files.describe(path, options)
+    if about := foreign.recognise(head):
+        raise foreign.refusal(path, *about)
     if has_data_suffix(path):
         raise ValueError(f"it does not begin as a {path.suffix} file does.")
     return [raw.describe(path, options)]
@@ -92,12 +99,18 @@ def _container(path: Path, head: bytes) -> tuple[str, list[Stored], dict[str, An
         return "Zarr", *zarr_store.stored_arrays(path)
     if head.startswith(b"\x93NUMPY"):
         return "NumPy", numpy_files.in_npy(path), {}
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(b"PK\x03\x04") and not foreign.recognise(head):
+        if b".npy" not in head:
+            raise foreign.refusal(path, "a zip archive", "unpack it first")
         return "NumPy", numpy_files.in_npz(path), {}
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
             if "_NCProperties" not in file.attrs and path.suffix.lower() not in (".nc", ".nc4"):
-                return "HDF5", hdf5_array.stored_arrays(file), {}
+                return (
+                    "HDF5",
+                    hdf5_array.stored_arrays(file),
+                    {key: file.attrs[key] for key in file.attrs if len(key) == 2},
+                )
     elif not head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")):
         return None
     from scalesplit.data.readers import netcdf

@@ -1,6 +1,5 @@
 """Solvers that write each frame into a numbered folder of its own."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from scalesplit.data.readers.contents import Contents
-from scalesplit.data.readers.numbering import number_names
-
-_RUN = re.compile(r"run|sim|case|sample|traj|member|seed|reali[sz]ation", re.IGNORECASE)
+from scalesplit.data.readers.numbering import RUN, number_names
 
 
 def join_frame_folders(folders: Mapping[Path, list[Contents]]) -> dict[Path, list[Contents]]:
@@ -25,7 +22,7 @@ def join_frame_folders(folders: Mapping[Path, list[Contents]]) -> dict[Path, lis
         numbers = {name.number for name in names.values()} - {None}
         if (
             1 < len(numbers) == len(members)
-            and not any(map(_RUN.search, names))
+            and not any(map(RUN.search, names))
             and all(_is_one_frame(folders[folder]) for folder in members)
         ):
             joined[members[0]] = [

@@ -2,9 +2,9 @@
 
 import os
 import threading
-import weakref
-from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache
 from typing import Any
 
 # Well under the 256 descriptors that macOS allows; each also holds a chunk cache.
@@ -13,55 +13,45 @@ CHUNK_CACHE_BYTES = 2**20
 
 # Neither HDF5 nor NetCDF can be entered by two threads at once, so one lock costs nothing.
 lock = threading.RLock()
-_open: OrderedDict[int, "weakref.ref[Handle]"] = OrderedDict()
 
 
 class Handle:
-    """Opens on first use, and closes when it is the least recently used or is dropped."""
+    """Enters a context on first use, and leaves it when it is least recently used or dropped."""
 
-    def __init__(
-        self, opener: Callable[[], Any], closer: Callable[[Any], None] | None = None
-    ) -> None:
-        self._opener, self._closer = opener, closer
-        self._opened: Any = None
+    def __init__(self, context: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._context = context
+        self._manager: Any = None
 
     def get(self) -> Any:
-        """The open object. Hold `lock` from this call to its last use."""
-        if self._opened is None:
-            while len(_open) >= MAX_OPEN:
-                _close_oldest()
-            self._opened = self._opener()
-            _open[id(self)] = weakref.ref(self)
-        _open.move_to_end(id(self))
-        return self._opened
+        """What the context gave. Hold `lock` from this call to its last use."""
+        if self._manager is None:
+            from xarray.backends import CachingFileManager
 
-    def close(self) -> None:
-        if self._opened is not None:
-            with lock:
-                opened, self._opened = self._opened, None
-                _open.pop(id(self), None)
-                if self._closer is not None:
-                    self._closer(opened)
-
-    __del__ = close
+            self._manager = CachingFileManager(_Entered, self._context, lock=lock, cache=_files())  # type: ignore[arg-type]
+        return self._manager.acquire().value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Handle, (self._opener, self._closer)
+        return Handle, (self._context,)
 
 
-def _close_oldest() -> None:
-    if (handle := _open.popitem(last=False)[1]()) is not None:
-        handle.close()
+class _Entered(ExitStack):
+    def __init__(self, context: Callable[[], AbstractContextManager[Any]]) -> None:
+        super().__init__()
+        self.value = self.enter_context(context())
 
 
-def _before_fork() -> None:
-    """A child must not share file positions, or inherit the lock from another thread."""
-    lock.acquire()
-    while _open:
-        _close_oldest()
+@cache
+def _files() -> Any:
+    from xarray.backends.lru_cache import LRUCache
 
+    files: Any = LRUCache(MAX_OPEN, on_evict=lambda _, file: file.close())
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release
-    )
+    def close_all() -> None:
+        """A child must not share file positions, or inherit the lock from another thread."""
+        lock.acquire()
+        files.maxsize, files.maxsize = 0, MAX_OPEN
+
+    if hasattr(os, "register_at_fork"):
+        release = lock.release
+        os.register_at_fork(before=close_all, after_in_parent=release, after_in_child=release)
+    return files

@@ -1,6 +1,7 @@
 """Lazy HDF5 datasets and attributes, for all the formats built on HDF5."""
 
 import os
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from scalesplit.data.readers import handles
+from scalesplit.data.readers import cf, handles
 from scalesplit.data.readers.contents import MAX_FRAMES, Index, absurd, require_plausible
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
 
-_ATTRIBUTES = ("_FillValue", "missing_value", "scale_factor", "add_offset", "axis", "units")
+_WORDS = ("_Unsigned", "axis", "units", "calendar", "positive", "standard_name", "long_name")
 
 
 class Hdf5Array:
@@ -22,6 +23,13 @@ class Hdf5Array:
         self.shape: tuple[int, ...] = dataset.shape
         self.dtype = dataset.dtype
         self.chunks = dataset.chunks if dataset.compression else None
+        if dataset.compression == "unknown" and not all(
+            map(h5py.h5z.filter_avail, dataset.filter_ids)
+        ):
+            raise ScaleSplitError(
+                f"{path} is compressed by a plugin of HDF5; point HDF5_PLUGIN_PATH at it (the "
+                "package hdf5plugin has most), or unpack the file with `h5repack -f NONE`."
+            )
         if dataset.is_virtual:
             _require_sources(dataset, path)
         elif not dataset.external:
@@ -33,9 +41,9 @@ class Hdf5Array:
             return self._handle.get()[index]
 
 
-def _open_dataset(path: Path, name: str) -> h5py.Dataset:
+def _open_dataset(path: Path, name: str) -> nullcontext[h5py.Dataset]:
     """The file stays open for as long as the dataset is referred to."""
-    return h5py.File(path, "r", rdcc_nbytes=handles.CHUNK_CACHE_BYTES)[name]
+    return nullcontext(h5py.File(path, "r", rdcc_nbytes=handles.CHUNK_CACHE_BYTES)[name])
 
 
 def _require_sources(dataset: h5py.Dataset, path: Path) -> None:
@@ -60,7 +68,9 @@ def small(dataset: h5py.Dataset) -> np.ndarray:
 def texts(value: Any) -> list[str]:
     """An attribute that holds one string or several, as bytes or not."""
     items = [] if isinstance(value, h5py.Empty) else np.ravel(value).tolist()
-    return [item.decode() if isinstance(item, bytes) else str(item) for item in items]
+    return [
+        item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in items
+    ]
 
 
 def number(value: Any) -> float:
@@ -69,12 +79,15 @@ def number(value: Any) -> float:
 
 
 def stored_arrays(file: h5py.File) -> list[Stored]:
-    """All datasets of real numbers. Each inherits the time that its groups state."""
+    """All datasets of numbers. Each inherits the time that its groups state."""
     arrays = []
 
     def add(name: str, dataset: h5py.HLObject) -> None:
-        if isinstance(dataset, h5py.Dataset) and dataset.dtype.kind in "fiub" and dataset.size:
-            attributes = {key: dataset.attrs[key] for key in _ATTRIBUTES if key in dataset.attrs}
+        if isinstance(dataset, h5py.Dataset) and dataset.dtype.kind in "fiubcV" and dataset.size:
+            attributes = {
+                key: "".join(texts(dataset.attrs[key])) if key in _WORDS else dataset.attrs[key]
+                for key in dataset.attrs.keys() & {*cf.FILLS, *cf.CODING, *_WORDS}
+            }
             if dataset.ndim >= 3:
                 attributes |= _stated_time(dataset)
             dimensions = tuple(

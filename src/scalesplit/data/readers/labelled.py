@@ -5,135 +5,109 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from scalesplit.data.readers.contents import Contents, NoVolumeError, Variable
-from scalesplit.data.readers.stored import Stored, axis_of
+from scalesplit.data.naming import importance, velocity_axis
+from scalesplit.data.readers import atmosphere, meshes
+from scalesplit.data.readers.contents import MAX_CHANNELS, Contents, not_3d
+from scalesplit.data.readers.dimensions import Dimensions
+from scalesplit.data.readers.stored import Stored
 
-# As PALM, uDALES, MicroHH, Oceananigans and WRF name the dimensions of faces.
-_FACE = re.compile(r"xu|yv|zw(_3d)?|[xyz][mhf]|[xyz]_(a*fa*|faces?)|.*_stag", re.IGNORECASE)
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
-_SECONDS_BY_PREFIX = {"milli": 1e-3, "micro": 1e-6, "nano": 1e-9}
-
-
-class _Dimensions:
-    def __init__(self, arrays: Sequence[Stored]) -> None:
-        self.scales = {
-            array.name.rpartition("/")[2]: array for array in arrays if array.shape[1:] == ()
-        }
-
-    def letter(self, name: str) -> str:
-        scale = self.scales.get(name)
-        declared = str(scale.attributes.get("axis", "")).lower() if scale else ""
-        return declared if declared in tuple("xyzt") else axis_of(name)
-
-    def axes(self, array: Stored) -> str | None:
-        """None unless the array is a field over x, y and z."""
-        letters = [self.letter(name) for name in array.dimensions]
-        if array.is_text or any(letters.count(axis) != 1 for axis in "xyz"):
-            return None
-        for position, size in enumerate(array.shape):
-            if letters[position] == "?":
-                guess = "_" if size == 1 else "c" if size == 3 else "n" if "t" in letters else "t"
-                letters[position] = guess
-        return "".join(letters) if max(map(letters.count, "nt")) < 2 else None
-
-    def positions(self, name: str | None) -> np.ndarray | None:
-        scale = self.scales.get(name or "")
-        return scale.values() if scale and scale.shape and not scale.is_text else None
+_NO_LENGTH = re.compile(r"degrees?_?(n|e|north|east)|[hk]?pa|m(illi)?bars?|dbar", re.IGNORECASE)
 
 
 def is_labelled(arrays: Sequence[Stored]) -> bool:
-    letter = _Dimensions(arrays).letter
-    return any(len({*map(letter, array.dimensions)} & set("xyz")) >= 2 for array in arrays)
+    dimensions = Dimensions(arrays)
+    return any(len(set(dimensions.of(array)) & set("xyz")) >= 2 for array in arrays)
 
 
 def describe(
-    path: Path, kind: str, arrays: Sequence[Stored], attributes: Mapping[str, object]
+    path: Path,
+    kind: str,
+    arrays: Sequence[Stored],
+    attributes: Mapping[str, Any],
+    wanted: Sequence[str] | None,
 ) -> Contents:
-    dimensions = _Dimensions(arrays)
-    fields = {array: axes for array in arrays if (axes := dimensions.axes(array))}
+    dimensions = Dimensions(arrays)
+    spans = {a: [*map(dimensions.of(a).count, "xyz")] for a in arrays if not meshes.is_mesh(a)}
+    fields = [array for array, counts in spans.items() if counts == [1, 1, 1] and not array.is_text]
     if not fields:
-        raise NoVolumeError(f"{path} has no variable over x, y and z; 2D data are not read.")
-    used = [
-        Counter(array.dimensions[axes.index(axis)] for array, axes in fields.items())
-        for axis in "xyz"
-    ]
-    centres = [
-        _centre(counts, axis, list(fields)) for counts, axis in zip(used, "xyz", strict=True)
-    ]
-    coordinates = [dimensions.positions(name) for name in centres]
+        raise not_3d(path, "2D data, with no variable over x, y and z")
+    cells = [dimensions.of_cells(fields, axis, wanted) for axis in range(3)]
+    lines = [dimensions.positions(name) for name in cells]
+    for axis, line in enumerate(meshes.find_coordinates(path, [a for a in arrays if a.shape[2:]])):
+        lines[axis] = line if lines[axis] is None else lines[axis]
     # PALM's lowest level is the surface itself, not a cell.
-    surface = centres[2] == "zu_3d" and coordinates[2] is not None and coordinates[2][0] <= 0
-    if surface and coordinates[2] is not None:
-        coordinates[2] = coordinates[2][1:]
-    times, epoch = _times(dimensions, fields, attributes)
-    timed = any("t" in axes for axes in fields.values())
-    scales = [dimensions.scales.get(name or "") for name in centres]
-    stated = [scale.attributes.get("periodic") if scale else None for scale in scales]
-    contents = Contents(path, kind, [], tuple(coordinates), epoch=epoch)
-    contents.periodic = tuple(None if flag is None else bool(flag) for flag in stated)
-    numbers = json.loads(str(attributes.get("scalesplit_parameters", "{}")))
-    contents.parameters = {name: np.ravel(value) for name, value in numbers.items()}
-    contents.forcing = tuple(json.loads(str(attributes.get("scalesplit_forcing", "[]"))))
-    for array, axes in fields.items():
-        names = [array.dimensions[axes.index(axis)] for axis in "xyz"]
-        staggered = tuple(name != centre for name, centre in zip(names, centres, strict=True))
-        first = [
-            _first_face(dimensions.positions(name), values) if on_faces else 0
-            for name, values, on_faces in zip(names, coordinates, staggered, strict=True)
+    if surface := cells[2] == "zu_3d" and lines[2] is not None and lines[2][0] <= 0:
+        lines[2] = np.asarray(lines[2])[1:]
+    contents = Contents(path, kind, [], tuple(lines))
+    contents.spacing = meshes.find_spacing(arrays, attributes)
+    flat = (array for array, counts in spans.items() if sum(counts) >= 2 and array not in fields)
+    contents.left_out = {array.name: "does not span x, y and z" for array in flat}
+    timed = [array for array in fields if "t" in dimensions.of(array)]
+    leader = max(timed or fields, key=lambda array: importance(array.leaf, wanted))
+    clock = dimensions.along(leader, "t") if timed else ""
+    axes = {array: _axes(dimensions, array, leader) for array in fields}
+    clock = clock or "".join(
+        n for n, a in zip(leader.dimensions, axes[leader], strict=True) if a == "t"
+    )
+    times, contents.epoch = _times(dimensions, clock, attributes)
+    leaves, used = Counter(array.leaf for array in fields), set(cells)
+    for array, letters in axes.items():
+        name = array.leaf if leaves[array.leaf] == 1 else array.name
+        own = [dimensions.along(array, letter) for letter in "xyz"]
+        places = [
+            dimensions.place(own[axis], cells[axis], lines[axis], velocity_axis(name) == axis)
+            for axis in range(3)
         ]
-        if any(first_face is None for first_face in first):
-            contents.notes.append(f"'{array.name}' lies on another grid, and is left out.")
+        listed = array.dimensions[letters.find("c")] if "c" in letters else ""
+        if (
+            None in places
+            or ("t" in letters and clock not in array.dimensions)
+            or max(map(letters.count, "nt")) > 1
+            or (array is not leader and dimensions.sizes.get(listed, 0) > MAX_CHANNELS)
+        ):
+            contents.left_out[name] = f"lies on other dimensions ({', '.join(array.dimensions)})"
             continue
-        first[2] = -1 if surface and not staggered[2] else first[2]
-        listed = dimensions.scales.get(array.dimensions[axes.find("c")]) if "c" in axes else None
-        name = array.name.rpartition("/")[2]
-        contents.variables.append(
-            Variable(
-                name,
-                array.array,
-                axes,
-                times=times,
-                static=timed and "t" not in axes,
-                channels=_channel_names(listed, name),
-                staggered=staggered,
-                first=tuple(offset or 0 for offset in first),
-                **array.decoding,
-            )
+        staggered, first = zip(*filter(None, places), strict=True)
+        used.update(own)
+        variable = array.variable(
+            name,
+            letters,
+            times=times,
+            static=bool(clock) and "t" not in letters,
+            channels=_channel_names(dimensions.scales.get(listed), name) if listed else None,
+            staggered=staggered,
+            first=(*first[:2], -1 if surface and not staggered[2] else first[2]),
         )
-    if any("n" in axes for axes in fields.values()):
+        contents.variables.append(variable)
+    if any("n" in variable.axes for variable in contents.variables):
         contents.trajectory_count = max(variable.count("n") for variable in contents.variables)
     # Zarr lists its arrays alphabetically.
-    contents.ordered = kind != "Zarr" and all(len(counts) == 1 for counts in used) and all(centres)
-    _name_solver(contents, {name for counts in used for name in counts})
+    contents.ordered = kind != "Zarr" and len(used) == 3
+    _read_attributes(contents, [dimensions.scales.get(name) for name in cells], attributes)
+    atmosphere.add_what_the_solver_implies(contents, used)
     return contents
 
 
-def _centre(counts: Counter[str], axis: str, fields: Sequence[Stored]) -> str | None:
-    """The dimension of the cell centres; None in a file of one component on its own faces."""
-    if centred := [name for name, _ in counts.most_common() if not _FACE.fullmatch(name)]:
-        return centred[0]
-    component = "uvw"["xyz".index(axis)]
-    alone = all(array.name.lower() == component for array in fields)
-    return None if alone else counts.most_common(1)[0][0]
-
-
-def _first_face(faces: np.ndarray | None, centres: np.ndarray | None) -> int | None:
-    """0 if the first face lies before the first cell, 1 if after it; None if they are no faces."""
-    if faces is None or centres is None or len(centres) < 2:
-        return 0
-    share = (faces[0] - centres[0]) / (centres[1] - centres[0])
-    return int(share > 0) if abs(len(faces) - len(centres)) <= 1 and abs(share) < 1 else None
+def _axes(dimensions: Dimensions, array: Stored, leader: Stored) -> str:
+    """A further dimension counts frames or runs only if the leading field has it too."""
+    letters = list(dimensions.of(array))
+    for position, (name, size) in enumerate(zip(array.dimensions, array.shape, strict=True)):
+        if letters[position] == "?":
+            lists_channels = size == 3 or (name not in leader.dimensions and "t" in letters)
+            letters[position] = (
+                "_" if size == 1 else "c" if lists_channels else "tn"["t" in letters]
+            )
+    return "".join(letters)
 
 
 def _channel_names(scale: Stored | None, variable: str) -> tuple[str, ...] | None:
     if scale is None or not scale.is_text:
         return None
-    names = tuple(
-        item.decode() if isinstance(item, bytes) else item for item in scale.raw().tolist()
-    )
+    names = tuple(map(str, scale.array[(slice(None),)]))
     axes = [name.lower() for name in names]
     if sorted(axes) != list("xyz"):
         return names
@@ -141,43 +115,28 @@ def _channel_names(scale: Stored | None, variable: str) -> tuple[str, ...] | Non
 
 
 def _times(
-    dimensions: _Dimensions, fields: Mapping[Stored, str], attributes: Mapping[str, object]
+    dimensions: Dimensions, clock: str, attributes: Mapping[str, Any]
 ) -> tuple[np.ndarray | None, float | None]:
-    """Times, and the date that they count from. Times with a unit are in seconds."""
-    names = [array.dimensions[axes.index("t")] for array, axes in fields.items() if "t" in axes]
-    scales = [dimensions.scales.get(name) for name in (*names[:1], "time", "Time", "t")]
-    scale = next((scale for scale in scales if scale and not scale.is_text), None)
-    if scale is None:
-        stated = attributes.get("time")
-        is_number = stated is not None and np.asarray(stated).dtype.kind in "fiu"
-        return (np.ravel(np.asarray(stated, dtype=float)) if is_number else None), None
-    times = np.ravel(scale.values())
-    pattern = r"(milli|micro|nano)?(second|minute|hour|day)s?(?: since (?:(\d.*)|.*))?"
-    if not (units := re.fullmatch(pattern, str(scale.attributes.get("units", "")).strip())):
-        return times, None
-    seconds = times * _SECONDS[units[2]] * _SECONDS_BY_PREFIX.get(units[1], 1)
-    if units[3] is None:
-        return seconds, None
-    import cftime
-
-    calendar = str(scale.attributes.get("calendar", "standard"))
-    date = cftime.num2date(0, f"seconds since {units[3]}", calendar)
-    return seconds, float(cftime.date2num(date, "seconds since 1970-01-01", calendar))
+    for scale in map(dimensions.scales.get, (clock or "time", "time", "Time", "t")):
+        if scale and not scale.is_text:
+            return scale.times()
+    stated = np.ravel(attributes.get("time", ""))
+    return (stated.astype(np.float64) if stated.dtype.kind in "fiu" else None), None
 
 
-def _name_solver(contents: Contents, dimensions: set[str]) -> None:
-    """Solvers of the atmosphere have a ground, and keep their buildings in their own ways."""
-    path = contents.path
-    if dimensions & {"zu_3d", "zw_3d"}:
-        solver = "PALM"
-        name = re.sub(r"_3d(_N\d+)?\..*", r"_static\1", path.name)
-        beside = (folder / name for folder in (path.parent, path.parent.parent / "INPUT"))
-        static = next((file for file in beside if name != path.name and file.is_file()), None)
-        contents.mask = ("fill",) if static is None else ("fill", str(static))
-    elif dimensions & {"xm", "ym", "zm"} and dimensions & {"xt", "yt", "zt"}:
-        solver, listed = "uDALES", path.with_name("solid_c.txt")
-        contents.mask = (str(listed) if listed.is_file() else "still",)
-    else:
-        return
-    contents.format = f"{solver} ({contents.format})"
-    contents.periodic = (*contents.periodic[:2], False)
+def _read_attributes(
+    contents: Contents, scales: list[Stored | None], attributes: Mapping[str, Any]
+) -> None:
+    flags = [scale.attributes.get("periodic") if scale else None for scale in scales]
+    contents.periodic = tuple(
+        None if flag is None else str(flag).lower() in ("1", "1.0", "true", "yes") for flag in flags
+    )
+    for scale in filter(None, scales):
+        unit = scale.text("units")
+        if _NO_LENGTH.fullmatch(unit) or (
+            unit.startswith("deg") and scale.leaf[:3] in ("lon", "lat")
+        ):
+            contents.not_lengths = f"'{scale.leaf}' is in {unit}"
+    numbers = json.loads(str(attributes.get("scalesplit_parameters", "{}")))
+    contents.parameters = {name: np.ravel(value) for name, value in numbers.items()}
+    contents.forcing = tuple(json.loads(str(attributes.get("scalesplit_forcing", "[]"))))

@@ -1,6 +1,7 @@
 """NetCDF 3 and 4, through netCDF4."""
 
 import math
+import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,27 +18,25 @@ from scalesplit.errors import ScaleSplitError
 
 def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
     """The variables of all groups, and the file's attributes."""
-    handle = handles.Handle(partial(_open, path), _close)
-    size = path.stat().st_size
+    handle, size = handles.Handle(partial(_open, path)), path.stat().st_size
     arrays = []
-    with handles.lock, netCDF4.Dataset(path) as file:
-        if file.disk_format == "NETCDF3":
+    with handles.lock, _open(path) as file:
+        if file.data_model.startswith("NETCDF3"):
             _require_whole(file, path, size)
         for name, variable in _variables(file).items():
-            is_text = variable.dtype is str
-            if not is_text and variable.dtype.kind not in "fiu":
-                continue
+            dtype, attributes = np.dtype(variable.dtype), dict(variable.__dict__)
             require_plausible(path, name, variable.shape, size)
-            attributes = dict(variable.__dict__)
-            if not is_text and variable.dtype.kind == "f":
-                # What the library returns for values that were never written.
-                attributes.setdefault(
-                    "_FillValue", netCDF4.default_fillvals[variable.dtype.str[1:]]
-                )
+            # What the library returns for values that were never written. Bytes have none.
+            if dtype.kind in "fiu" and dtype.itemsize > 1 and "_Unsigned" not in attributes:
+                default = netCDF4.default_fillvals[dtype.str[1:]]
+                attributes.setdefault("_FillValue", dtype.type(default))
             packed = any((variable.filters() or {}).values())
             chunks = tuple(map(int, variable.chunking())) if packed else None
-            array = _NetcdfArray(handle, name, variable.shape, chunks, variable.dtype)
-            arrays.append(Stored(name, array, variable.dimensions, attributes, is_text))
+            array = _NetcdfArray(handle, name, variable.shape, chunks, dtype)
+            if dtype.kind != "S":
+                arrays.append(
+                    Stored(name, array, variable.dimensions, attributes, dtype.kind == "U")
+                )
         return arrays, dict(file.__dict__)
 
 
@@ -73,20 +72,14 @@ def _require_whole(file: netCDF4.Dataset, path: Path, size: int) -> None:
         raise ScaleSplitError(f"{path} is truncated: it has {size} bytes of at least {needed}.")
 
 
-def _open(path: Path) -> tuple[netCDF4.Dataset, dict[str, netCDF4.Variable]]:
-    file = netCDF4.Dataset(path)
+def _open(path: Path) -> netCDF4.Dataset:
+    # Latin-1 hands the name's bytes over unchanged, whatever the locale.
+    file = netCDF4.Dataset(os.fsencode(path).decode("latin-1"), encoding="latin-1")
     file.set_auto_maskandscale(False)
-    variables = _variables(file)
-    if file.disk_format == "HDF5":
-        for variable in variables.values():
-            if variable.ndim >= 3:
-                variable.set_var_chunk_cache(size=handles.CHUNK_CACHE_BYTES)
-    return file, variables
-
-
-def _close(opened: tuple[netCDF4.Dataset, Any]) -> None:
-    if opened[0].isopen():
-        opened[0].close()
+    for variable in _variables(file).values():
+        if variable.ndim >= 3 and file.disk_format == "HDF5":
+            variable.set_var_chunk_cache(size=handles.CHUNK_CACHE_BYTES)
+    return file
 
 
 @dataclass(frozen=True)
@@ -99,4 +92,4 @@ class _NetcdfArray:
 
     def __getitem__(self, index: Index) -> np.ndarray:
         with handles.lock:
-            return self.handle.get()[1][self.name][index or ...]
+            return self.handle.get()[self.name][index or ...]

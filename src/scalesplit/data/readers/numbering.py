@@ -6,8 +6,14 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-_NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)"
-_INDEXED = re.compile(r"(?<![a-z])(u|v|w|b|vel|velocity)(\d+)(?![\d.])", re.IGNORECASE)
+RUN = re.compile(r"run|sim|case|sample|traj|member|seed|reali[sz]ation", re.IGNORECASE)
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", re.IGNORECASE)
+# The letters before a number that counts frames, runs or pieces, and is no part of a name.
+_COUNTS = re.compile(
+    rf"(?i)({RUN.pattern}|t|time|(time)?step|it|iter|frame|snap(shot)?|id|n|out|p|proc|rank|part|"
+    r"block|re|ra|ma|)-?"
+)
+_VECTOR = re.compile(r"(?i)[uvb]x?|vel|velocity|bcc|mom")
 # A number, shown as NUL, with the word that says what it counts: t80, Re100, step_7.
 _COUNTER = re.compile(r"(?<![a-z])((step|time|frame|iter|it)[-_ =]|[a-z]*)\0", re.IGNORECASE)
 _DATE = re.compile(
@@ -22,33 +28,69 @@ class Numbered(NamedTuple):
 
 
 def number_names(names: Collection[str]) -> dict[str, Numbered]:
-    """Of several numbers in a name, the frame's is the last that tells its fellows apart."""
-    families: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    number = _number_pattern(names)
-    for name in names:
-        undated = _DATE.sub(_in_seconds, name)
-        pattern = number.sub(lambda match: "\0" if match[1] else match[0], undated)
-        families[pattern][name] = list(filter(None, number.findall(undated)))
+    """The frame's number is the one that best tells apart the names that are otherwise alike.
+
+    Short digits that hang on a word, as in vx1 or YH2O, belong to the name if any other will do.
+    """
+    texts = _part_counters([_DATE.sub(_in_seconds, name) for name in names])
+    families: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
+    for name, text in zip(names, texts, strict=True):
+        parts = _NUMBER.split(text)
+        families[tuple(parts[::2])][name] = parts[1::2]
+    everywhere = set.intersection(*(set(_NUMBER.findall(text)) for text in texts or [""]))
+    # Beside w1 or vy1, the digit of u1 or vx1 counts frames.
+    by_letter = any(re.search(r"(?i)(?<![a-z])(w|[uvb]y)\d", text) for text in texts)
     found = {}
-    for pattern, members in families.items():
-        columns = [_numbers(texts) for texts in zip(*members.values(), strict=True)]
-        column = max(reversed(columns), key=lambda numbers: len(set(numbers)), default=None)
-        label = _label(pattern)
-        for index, name in enumerate(members):
-            found[name] = Numbered(label, None if column is None else column[index])
-    return found
+    for between, members in families.items():
+        columns = list(zip(*members.values(), strict=True))
+        scores = [
+            _score(before, column, everywhere, by_letter)
+            for before, column in zip(between, columns, strict=False)
+        ]
+        best = max(reversed(range(len(scores))), key=lambda index: scores[index][0], default=0)
+        counter = _numbers(columns[best]) if scores and scores[best][0] else None
+        kept = [named and (index != best or not counter) for index, (_, named) in enumerate(scores)]
+        for row, (name, numbers) in enumerate(members.items()):
+            shown = [number if keep else "\0" for number, keep in zip(numbers, kept, strict=True)]
+            pattern = "".join(map("".join, zip(between, [*shown, ""], strict=True)))
+            found[name] = Numbered(_label(pattern), counter[row] if counter else None)
+    # A word with digits that all names have, as n64, describes the run.
+    words = {name: label.split("_") for name, (label, _) in found.items()}
+    shared = {
+        word for word in set.intersection(*map(set, words.values() or [[]])) if _NUMBER.search(word)
+    }
+    return {
+        name: Numbered(
+            "_".join(word for word in words[name] if word not in shared) or label, number
+        )
+        for name, (label, number) in found.items()
+    }
 
 
-def _number_pattern(names: Collection[str]) -> re.Pattern[str]:
-    """The digits of u1, u2 and u3 number components, unless there is a u4, or a w1 beside them."""
-    digits: dict[str, set[str]] = defaultdict(set)
-    for name in names:
-        for stem, index in _INDEXED.findall(name):
-            digits[stem.lower()].add(index)
-    stems = [stem for stem, found in digits.items() if found <= set("012") or found <= set("123")]
-    if not stems or "w" in digits:
-        return re.compile(_NUMBER, re.IGNORECASE)
-    return re.compile(rf"(?<![a-z])(?:{'|'.join(stems)})\d(?![\d.])|{_NUMBER}", re.IGNORECASE)
+def _score(
+    before: str, column: tuple[str, ...], everywhere: set[str], by_letter: bool
+) -> tuple[float, bool]:
+    """How much some digits look like the frame's number, and whether they could be of a name."""
+    stem, values = re.findall(r"(?i)(?:[a-z]+-?)?$", before)[0], set(column)
+    short = len(values) < 10 and all(re.fullmatch(r"\d|[1-9]\d", value) for value in values)
+    if not short or _COUNTS.fullmatch(stem):
+        padded = bool(re.match(r"0\d", column[0]))
+        return len(values) + 0.6 * (padded and len(values) == 1), False
+    if _VECTOR.fullmatch(stem) and not by_letter and (values <= set("012") or values <= set("123")):
+        return 0, True
+    return (1.5 + len(values) / 1000 if len(values) > 1 else 0.5 * (values <= everywhere)), True
+
+
+def _part_counters(texts: list[str]) -> list[str]:
+    """The dot of vx1.0007 sets off a counter; that of u1.2500 or t1.0007 does not."""
+    dotted = re.compile(r"(?i)([a-z]+)(\d\d?)\.(\d{3,})")
+    tails = [m[3] for text in texts for m in dotted.finditer(text) if not _COUNTS.fullmatch(m[1])]
+    if sum(tail[0] == "0" for tail in tails) <= 0.6 * len(tails):
+        return texts
+    return [
+        dotted.sub(lambda m: m[0] if _COUNTS.fullmatch(m[1]) else f"{m[1]}{m[2]}_{m[3]}", t)
+        for t in texts
+    ]
 
 
 def _in_seconds(match: re.Match[str]) -> str:

@@ -4,6 +4,8 @@ import shutil
 import struct
 import tempfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +15,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from scalesplit.data.readers import handles
-from scalesplit.data.readers.contents import Index, LazyArray, absurd, require_plausible
+from scalesplit.data.readers.contents import (
+    Index,
+    LazyArray,
+    NoVolumeError,
+    absurd,
+    require_plausible,
+)
 from scalesplit.data.readers.raw_array import RawArray
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
@@ -28,7 +36,7 @@ def in_npy(path: Path) -> list[Stored]:
         array = _array(file, path, path.stat().st_size)
     if array.dtype.kind not in "fiub":
         kind = "pickled objects, which are never loaded" if array.dtype.hasobject else array.dtype
-        raise ScaleSplitError(f"{path} holds {kind}; save an array of real numbers.")
+        raise NoVolumeError(f"{path} holds {kind}; save an array of real numbers.")
     return [Stored("", array)]
 
 
@@ -40,7 +48,7 @@ def in_npz(path: Path) -> list[Stored]:
                 continue
             with archive.open(member) as inside:
                 array = _array(inside, path, member.file_size)
-            if array.dtype.kind not in "fiub" or 0 in array.shape:
+            if array.dtype.kind not in "fiubc" or 0 in array.shape:
                 continue
             name = member.filename.removesuffix(".npy")
             require_plausible(path, name, array.shape, member.compress_size)
@@ -60,29 +68,24 @@ class _CompressedArray:
 
     def __init__(self, array: RawArray, member: str) -> None:
         self.shape, self.dtype = array.shape, array.dtype
-        self._handle = handles.Handle(partial(_unpack, array, member), _discard)
+        self._handle = handles.Handle(partial(_unpack, array, member))
 
     def __getitem__(self, index: Index) -> np.ndarray:
         with handles.lock:
-            return self._handle.get()[0][index]
+            return self._handle.get()[index]
 
 
-_Unpacked = tuple[RawArray, tempfile.TemporaryDirectory[str]]
-
-
-def _unpack(array: RawArray, member: str) -> _Unpacked:
+@contextmanager
+def _unpack(array: RawArray, member: str) -> Iterator[RawArray]:
     if array.end > shutil.disk_usage(tempfile.gettempdir()).free:
         raise ScaleSplitError(
             f"{tempfile.gettempdir()} has no room to unpack {array.path}; set TMPDIR to a larger "
             "disk, or save the arrays uncompressed."
         )
-    folder = tempfile.TemporaryDirectory(prefix="scalesplit-")
-    with zipfile.ZipFile(array.path) as archive:
-        return replace(array, path=Path(archive.extract(member, folder.name))), folder
-
-
-def _discard(unpacked: _Unpacked) -> None:
-    unpacked[1].cleanup()
+    with tempfile.TemporaryDirectory(prefix="scalesplit-") as folder:
+        with zipfile.ZipFile(array.path) as archive:
+            unpacked = Path(archive.extract(member, folder))
+        yield replace(array, path=unpacked)
 
 
 def _array(file: IO[bytes], path: Path, size: int) -> RawArray:

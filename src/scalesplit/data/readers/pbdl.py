@@ -5,9 +5,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.readers.contents import Contents, Variable, not_3d
 from scalesplit.data.readers.hdf5_array import Hdf5Array, number, texts
-from scalesplit.errors import ScaleSplitError
 
 
 def recognise(file: h5py.File) -> bool:
@@ -17,13 +16,15 @@ def recognise(file: h5py.File) -> bool:
 def describe(file: h5py.File, path: Path) -> list[Contents]:
     about = file["sims"].attrs
     if (dimensions := int(number(about.get("Dimension", 3)))) != 3:
-        raise ScaleSplitError(f"{path} holds {dimensions}D data; only 3D grids are read.")
+        raise not_3d(path, f"{dimensions}D data")
     names = [name for name in file["sims"] if name[3:].isdigit()]
     runs = [
         _variables(file["sims"][name], about) for name in sorted(names, key=lambda n: int(n[3:]))
     ]
     faces = [word.lower() for word in texts(about.get("Boundary Conditions", []))]
-    periodic = tuple(word == "periodic" for word in faces[::2]) if len(faces) == 6 else (None,) * 3
+    order = [side[:1].lower() for side in texts(about.get("Boundary Conditions Order", []))]
+    ends = dict(zip(order if sorted(order) == list("xxyyzz") else "xxyyzz", faces, strict=False))
+    periodic = tuple(ends[axis] == "periodic" if len(faces) == 6 else None for axis in "xyz")
     contents = [Contents(path, "PBDL", run, periodic=periodic, trajectory_count=1) for run in runs]
     if "Domain Extent" in about and runs[0]:
         lengths = np.broadcast_to(about["Domain Extent"], 3)
@@ -42,14 +43,6 @@ def _variables(run: h5py.Group | h5py.Dataset, about: h5py.AttributeManager) -> 
         parts = [(run[key], "xyzc", np.array([int(key)])) for key in run]
     step = number(about.get("Dt", 0))
     return [
-        Variable(
-            "data",
-            Hdf5Array(dataset),
-            axes,
-            numbers * step if step else None,
-            numbers,
-            False,
-            channels,
-        )
-        for dataset, axes, numbers in parts
+        Variable("data", Hdf5Array(data), axes, n * step if step else None, n, channels=channels)
+        for data, axes, n in parts
     ]

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import h5py
 
-from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.readers.contents import Contents, Variable, not_3d
 from scalesplit.data.readers.hdf5_array import Hdf5Array, small
-from scalesplit.errors import ScaleSplitError
 
 # The order of their own loader.
 _NAMES = ("density", "pressure", "Vx", "Vy", "Vz")
@@ -18,7 +17,7 @@ def recognise(file: h5py.File) -> bool:
 
 def describe(file: h5py.File, path: Path) -> Contents:
     if "z-coordinate" not in file:
-        raise ScaleSplitError(f"{path} holds 1D or 2D data; only 3D grids are read.")
+        raise not_3d(path, "1D or 2D data")
     # There is one time more than there are frames; the last is not used.
     times = small(file["t-coordinate"]) if "t-coordinate" in file else None
     variables = [

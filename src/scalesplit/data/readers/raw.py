@@ -1,8 +1,6 @@
-"""Binary files without a header, described by options or by a solver's own side files."""
+"""Binary files without a header, described by options."""
 
-import configparser
 import math
-import re
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +18,7 @@ _MARKER_BYTES = 4
 def describe(path: Path, options: ReadOptions) -> Contents:
     if options.shape is None or options.dtype is None:
         raise ScaleSplitError(
-            f"{path} is corrupt, or in no format with a header; if it is raw binary, give "
+            f"{path} is in no format that is read; if it is raw binary, give "
             "--shape NX,NY,NZ and --dtype (such as float32)."
         )
     dtype, size = np.dtype(options.dtype), path.stat().st_size
@@ -62,42 +60,3 @@ def _require_numbers(array: RawArray) -> None:
             f"{array.path} does not read as numbers of type {array.dtype}; check --dtype "
             "(big-endian is '>f4' or '>f8')."
         )
-
-
-def _whole_file(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> RawArray:
-    array = RawArray(path, shape, dtype)
-    if (size := path.stat().st_size) != array.end:
-        raise ScaleSplitError(f"{path} is truncated or too long: {size} bytes, not {array.end}.")
-    return array
-
-
-def describe_microhh(grid_file: Path) -> Contents:
-    """The restart or dump files beside MicroHH's grid.0000000."""
-    folder = grid_file.parent
-    case = configparser.ConfigParser(inline_comment_prefixes="#", strict=False)
-    case.read(folder.glob("*.ini"), encoding="utf-8-sig")
-    if "grid" not in case:
-        raise ScaleSplitError(
-            f"{folder} lacks the MicroHH case's .ini file, which gives the sizes."
-        )
-    sizes = [case.getint("grid", key) for key in ("itot", "jtot", "ktot")]
-    dtype = np.dtype(f"f{grid_file.stat().st_size // (2 * sum(sizes))}")
-    lines = np.split(np.fromfile(grid_file, dtype), np.cumsum(np.repeat(sizes, 2))[:-1])
-    unit = 10.0 ** case.getint("time", "iotimeprec", fallback=0)
-    files = [file for file in sorted(folder.iterdir()) if re.fullmatch(r"\w+\.\d{7}", file.name)]
-    # Smaller files of other names hold the clock, plans and surface values.
-    volume = math.prod(sizes) * dtype.itemsize
-    names = {file.stem for file in files if file.stat().st_size == volume}
-    variables = [
-        Variable(
-            file.stem,
-            _whole_file(file, tuple(sizes[::-1]), dtype),
-            "zyx",
-            times=np.array([int(file.suffix[1:]) * unit]),
-            staggered=tuple(file.stem == component for component in "uvw"),
-        )
-        for file in files
-        if file.stem in names
-    ]
-    coordinates = tuple(line.astype(np.float64) for line in lines[::2])
-    return Contents(grid_file, "MicroHH", variables, coordinates, periodic=(None, None, False))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scalesplit.data.readers import unlabelled
+from scalesplit.data.readers import meshes, unlabelled
 from scalesplit.data.readers.contents import Contents, wrap_errors
 from scalesplit.data.readers.formats import stored_arrays
 from scalesplit.errors import ScaleSplitError
@@ -22,9 +22,9 @@ def apply_side_files(contents: Sequence[Contents], files: Sequence[Path]) -> lis
     for path in (file for file in files if file.suffix.lower() in _CONTAINERS):
         with wrap_errors(path):
             arrays = [replace(array, name=array.name or path.stem) for array in stored_arrays(path)]
-            lines = enumerate(unlabelled.find_coordinates(arrays) if lacks_grid else ())
+            lines = enumerate(meshes.find_coordinates(path, arrays) if lacks_grid else ())
             found = {axis: line for axis, line in lines if line is not None}
-            clocks = [np.ravel(array.values()) for array in arrays if unlabelled.is_clock(array)]
+            clocks = [array.times()[0] for array in arrays if unlabelled.is_clock(array)]
         coordinates |= found
         if (clocks and _set_times(contents, clocks[0], path)) or found:
             used.append(path)

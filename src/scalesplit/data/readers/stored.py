@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from scalesplit.data.readers.contents import LazyArray
+from scalesplit.data.naming import velocity_axis
+from scalesplit.data.readers import cf
+from scalesplit.data.readers.contents import LazyArray, Variable
 
 _MAX_SMALL = 2**27
+_ENDING = r"(?:[uvwtmhcfsgl]|p1|coord?s?|dim|[-_].*)?"
 _DIMENSIONS = {
-    "t": r"t|times?|nt|t[-_]coordinate|sim_time|time_?steps?|steps?|frames?|snapshots?",
+    "t": r"t|x?times?(_\w+)?|nt|t[-_]coordinate|\w+_time|time_?steps?|steps?|frames?|snapshots?",
     "n": r"trajector(y|ies)|samples?|members?|ensemble|runs?|reali[sz]ations?",
     "c": r"c|components?|comp|channels?|values|variables?|vector|fields?",
-    "x": r"n?x(?:[uvwtmhcfs]|coord?s?|dim|[-_].*)?|i|lon|longitude|west_east.*",
-    "y": r"n?y(?:[uvwtmhcfs]|coord?s?|dim|[-_].*)?|j|lat|latitude|south_north.*",
-    "z": r"n?z(?:[uvwtmhcfs]|coord?s?|dim|[-_].*|[uw]_3d)?|k|lev(el)?|height|depth|bottom_top.*",
+    "x": rf"(n?x|lon|longitude|west_east){_ENDING}|n?i(p1|_\w+)?|xi_\w+",
+    "y": rf"(n?y|lat|latitude|south_north){_ENDING}|n?j(p1|_\w+)?|eta_\w+",
+    "z": rf"(n?z[uw]?|lev|level|height|altitude|depth|bottom_top){_ENDING}|n?k(p1|_\w+)?|s_(rho|w)",
 }
 
 
@@ -40,24 +43,44 @@ class Stored:
         return self.array.shape
 
     @property
-    def decoding(self) -> dict[str, Any]:
-        """Fill values and packing by the CF conventions, as `Variable` takes them."""
-        markers = [self.attributes.get(key, []) for key in ("_FillValue", "missing_value")]
-        return {
-            "fills": tuple({float(value) for marker in markers for value in np.ravel(marker)}),
-            "scale": float(np.ravel(self.attributes.get("scale_factor", 1))[0]),
-            "offset": float(np.ravel(self.attributes.get("add_offset", 0))[0]),
-        }
+    def leaf(self) -> str:
+        return self.name.rpartition("/")[2]
 
-    def raw(self) -> np.ndarray:
-        if np.prod(self.shape, dtype=np.float64) > _MAX_SMALL:
-            raise ValueError(f"its header claims an absurd size, {self.shape}, for '{self.name}'.")
-        return np.asarray(self.array[(slice(None),) * len(self.shape)])
+    def text(self, attribute: str) -> str:
+        return str(self.attributes.get(attribute, "")).strip()
+
+    def variable(self, name: str, axes: str, **details: Any) -> Variable:
+        """Decoded, with speeds in metres per second, and a vertical velocity that points up."""
+        scale = cf.factor(self.text("units"), "m/s") or 1.0
+        about = " ".join(map(self.text, ("positive", "standard_name", "long_name")))
+        if velocity_axis(name) == 2 and re.search(r"(?i)\bdown", about):
+            scale = -scale
+        if self.attributes.keys() & cf.CODING:
+            array = cf.Decoded(self.array, self.attributes)
+            return Variable(name, array, axes, fills=(np.nan,), scale=scale, **details)
+        # Boxes mask plain fill values themselves, in a tenth of the time.
+        fills = {
+            float(value) for key in cf.FILLS for value in np.ravel(self.attributes.get(key, []))
+        }
+        return Variable(name, self.array, axes, fills=tuple(fills), scale=scale, **details)
 
     def values(self) -> np.ndarray:
         """All of a small array, decoded, with NaN for fill values."""
-        stored, decoding = self.raw(), self.decoding
-        values = stored.astype(np.float64) * decoding["scale"] + decoding["offset"]
-        for marker in decoding["fills"]:
-            values = np.where(stored == marker, np.nan, values)
-        return values
+        if np.prod(self.shape, dtype=np.float64) > _MAX_SMALL:
+            raise ValueError(f"its header claims an absurd size, {self.shape}, for '{self.name}'.")
+        variable = self.variable("", "")
+        values = np.asarray(variable.array[(slice(None),) * len(self.shape)])
+        filled = np.isin(values, variable.fills)
+        return values if self.is_text else np.where(filled, np.nan, values.astype(np.float64))
+
+    def positions(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Its values, or some of them, in metres if they have a unit. Depths become heights."""
+        values = np.ravel(self.values() if values is None else values)
+        is_depth = self.leaf.lower().startswith("depth") and values.min() >= 0
+        down = (self.text("positive").lower() or "down" * bool(is_depth)) == "down"
+        return values * (cf.factor(self.text("units"), "m") or 1.0) * (-1 if down else 1)
+
+    def times(self) -> tuple[np.ndarray, float | None]:
+        """In seconds if they have a unit, and the date that they count from."""
+        seconds, epoch = cf.time_scale(self.attributes)
+        return seconds * np.ravel(self.values()), epoch

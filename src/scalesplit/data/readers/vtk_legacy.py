@@ -1,152 +1,125 @@
-"""Legacy .vtk files.
+"""Legacy .vtk files, through VTK's reader.
 
-VTK's own reader can only load a whole file, so the headers are followed here to where each array
-lies. Text arrays are parsed once, into a temporary binary file.
+It can only load all that it is given. So where the arrays are plain binary it is given only what
+precedes them, and they are read in place. Other files are unpacked once, into temporary files.
 """
 
-import functools
 import math
+import os
+import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import numpy as np
+from vtkmodules import vtkCommonCore, vtkIOLegacy
+from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from scalesplit.data.readers import vtk_grid
-from scalesplit.data.readers.contents import MAX_AXIS, Contents, absurd
+from scalesplit.data.readers.contents import Contents, absurd
 from scalesplit.data.readers.raw_array import RawArray
-from scalesplit.errors import ScaleSplitError
+from scalesplit.data.readers.vtk_objects import arrays_in, field_data, lines_of, watching
 
-_TYPES = {
-    **{"float": "f4", "double": "f8", "char": "i1", "signed_char": "i1", "unsigned_char": "u1"},
-    **{"short": "i2", "unsigned_short": "u2", "int": "i4", "unsigned_int": "u4", "long": "i8"},
-    **{"unsigned_long": "u8", "vtktypeint64": "i8", "vtktypeuint64": "u8", "vtkidtype": "i4"},
-}
-_COMPONENTS = {"VECTORS": 3, "NORMALS": 3, "TENSORS": 9, "TENSORS6": 6, "GLOBAL_IDS": 1}
-_GRIDS = ("STRUCTURED_POINTS", "RECTILINEAR_GRID", "STRUCTURED_GRID")
-_LONGEST_LINE = 1024
-_TEXT_BATCH = 2**20
+_START = re.compile(rb"(?is)[^\n]*\n([^\n]*)\n\s*(\w+)\s+DATASET\s+(\w+)")
+_SIDE = re.compile(rb"(?i)(POINT|CELL)_DATA\s+(\d+)")
+_TYPES = {"float": ">f4", "double": ">f8", "int": ">i4", "short": ">i2", "unsigned_char": "u1"}
+_WIDTHS = {"SCALARS": 1, "VECTORS": 3, "TENSORS": 9}
+
+
+def describe(path: Path, wanted: Sequence[str] | None) -> Contents:
+    with path.open("rb") as file:
+        if not (start := _START.match(head := file.read(4096))):
+            raise ValueError("its header is incomplete.")
+        title, coding, kind = (part.decode(errors="replace") for part in start.groups())
+        if kind.upper() not in ("STRUCTURED_POINTS", "RECTILINEAR_GRID", "STRUCTURED_GRID"):
+            raise vtk_grid.unstructured(path, kind)
+        while not (end := _SIDE.search(head, start.end())) and (more := file.read(len(head))):
+            head += more
+        grid = _load(path, head[: end.start()] if end else head)
+        extent = list(grid.GetExtent())
+        sizes = tuple((np.diff(extent)[::-2] + 1).tolist())
+        vtk_grid.require_volume(path, sizes[::-1])
+        if math.prod(sizes) > 1000 * max(path.stat().st_size, 2**24):
+            raise absurd(path, "DIMENSIONS", sizes)
+        shapes = [sizes, tuple(size - 1 for size in sizes)]
+        file.seek(end.start() if end else 0)
+        sides = _in_place(file, path, shapes) if end and coding.upper() == "BINARY" else None
+    stated = field_data(grid)
+    # Athena keeps the time in the title.
+    if time := re.search(r"(?i)\btime\s*=\s*(\d+\.?\d*(e[-+]?\d+)?)", title):
+        stated = {"time": np.array([float(time[1])])} | stated
+    lines = lines_of(path, grid, extent)
+    return vtk_grid.contents_of(path, lines, sides or _unpacked(path, shapes), stated, wanted)
+
+
+def _load(path: Path, content: bytes | None = None) -> Any:
+    reader = vtkIOLegacy.vtkDataSetReader()
+    for kind in "Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields":
+        getattr(reader, f"ReadAll{kind}On")()
+    if content is None:
+        reader.SetFileName(str(path))
+    else:
+        reader.ReadFromInputStringOn()
+        reader.SetInputArray(
+            numpy_to_vtk(np.frombuffer(content, np.int8), True, vtkCommonCore.VTK_CHAR)
+        )
+    with watching():
+        reader.Update()
+    return reader.GetOutput()
+
+
+def _in_place(file: BinaryIO, path: Path, shapes: list[tuple[int, ...]]) -> list[dict] | None:
+    """The arrays on the points and on the cells, or None unless all are of the plainest kind."""
+    sides: list[dict] = [{}, {}]
+    cells = 0
+    while line := file.readline(1024):
+        key, *words = line.decode(errors="replace").split() or [""]
+        if side := _SIDE.match(line.lstrip()):
+            cells = int(side[1].upper() == b"CELL")
+            if int(side[2]) != math.prod(shapes[cells]):
+                raise ValueError(f"{key} {words[0]} does not fit its DIMENSIONS.")
+            continue
+        if key in _WIDTHS and len(words) > 1:
+            name, kind, width, *_ = *words, _WIDTHS[key]
+            if key == "SCALARS" and not file.readline(1024).startswith(b"LOOKUP_TABLE"):
+                return None
+        elif len(words) == 3 and words[1] == str(math.prod(shapes[cells])):
+            name, width, kind = key, words[0], words[2]
+        elif key in ("", "FIELD"):
+            continue
+        else:
+            return None
+        if kind not in _TYPES:
+            return None
+        if unquote(name) in sides[cells]:
+            raise ValueError(f"two of its arrays are named '{name}'.")
+        array = RawArray(path, (*shapes[cells], int(width)), np.dtype(_TYPES[kind]), file.tell())
+        if file.seek(array.end) > path.stat().st_size:
+            raise EOFError("it ends before its arrays do.")
+        sides[cells][unquote(name)] = array
+    return sides
 
 
 @dataclass(frozen=True)
-class _ParsedArray(RawArray):
+class _UnpackedArray(RawArray):
     """Keeps its temporary folder for as long as it is in use."""
 
     folder: object = None
 
 
-class _Scanner:
-    def __init__(self, file: BinaryIO, path: Path) -> None:
-        self._file, self._path, self._size = file, path, path.stat().st_size
-        for _ in "version", "title":
-            file.readline(_LONGEST_LINE)
-        self._is_text = self.words()[0].upper() == "ASCII"
-
-    def words(self) -> list[str]:
-        """Those of the next line that is neither blank nor metadata; none at the end."""
-        in_metadata = False
-        while line := self._file.readline(_LONGEST_LINE):
-            words = line.decode(errors="replace").split()
-            in_metadata = bool(words) and (in_metadata or words[0].upper() == "METADATA")
-            if words and not in_metadata:
-                return words
-        return []
-
-    def skip_table_name(self) -> None:
-        start = self._file.tell()
-        if not self._file.readline(_LONGEST_LINE).lstrip().upper().startswith(b"LOOKUP_TABLE"):
-            self._file.seek(start)
-
-    def array(self, shape: tuple[int, ...], kind: str) -> RawArray:
-        if kind.lower() not in _TYPES:
-            raise ScaleSplitError(
-                f"{self._path} holds an array of type '{kind}', which is not read."
-            )
-        dtype = np.dtype(">" + _TYPES[kind.lower()])
-        array = RawArray(self._path, shape, dtype, self._file.tell())
-        if (array.offset + math.prod(shape) if self._is_text else array.end) > self._size:
-            raise self._truncated()
-        if self._is_text:
-            return self._parse(shape, dtype)
-        self._file.seek(array.end)
-        return array
-
-    def values(self, count: int, kind: str) -> np.ndarray:
-        return self.array((count,), kind)[(slice(None),)].astype(np.float64)
-
-    @functools.cached_property
-    def _folder(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="scalesplit-")
-
-    def _parse(self, shape: tuple[int, ...], stored: np.dtype) -> RawArray:
-        count = math.prod(shape)
-        dtype = np.dtype(np.float64) if len(shape) == 1 else np.result_type(stored, np.float32)
-        target = Path(self._folder.name, str(self._file.tell()))
-        with target.open("wb") as parsed:
-            for start in range(0, count, _TEXT_BATCH):
-                wanted = min(_TEXT_BATCH, count - start)
-                batch = np.fromfile(self._file, np.float64, wanted, sep=" ")
-                if len(batch) < wanted:
-                    raise self._truncated()
-                parsed.write(batch.astype(dtype).tobytes())
-        return _ParsedArray(target, shape, dtype, folder=self._folder)
-
-    def _truncated(self) -> ScaleSplitError:
-        return ScaleSplitError(f"{self._path} is truncated: it ends before its arrays do.")
-
-
-def describe(path: Path) -> Contents:
+def _unpacked(path: Path, shapes: list[tuple[int, ...]]) -> list[dict]:
     with path.open("rb") as file:
-        scanner = _Scanner(file, path)
-        if (kind := scanner.words()[-1].upper()) not in _GRIDS:
-            raise vtk_grid.unstructured(path, kind)
-        return _scan(scanner, path)
-
-
-def _scan(scanner: _Scanner, path: Path) -> Contents:
-    sizes: tuple[int, ...] = ()
-    vectors = {"ORIGIN": np.zeros(3), "SPACING": np.ones(3)}
-    lines: dict[str, np.ndarray] = {}
-    field_data: dict[str, np.ndarray] = {}
-    found: dict[str, dict[str, RawArray]] = {"POINT_DATA": {}, "CELL_DATA": {}}
-    arrays: dict[str, RawArray] | None = None
-    shape: tuple[int, ...] = ()
-    while words := scanner.words():
-        key = words[0].upper().replace("ASPECT_RATIO", "SPACING")
-        if key == "DIMENSIONS":
-            sizes = tuple(map(int, words[1:4]))
-            if max(sizes) > MAX_AXIS or math.prod(sizes) > 1000 * max(path.stat().st_size, 2**24):
-                raise absurd(path, "DIMENSIONS", sizes)
-            vtk_grid.require_volume(path, sizes)
-        elif key in vectors:
-            vectors[key] = np.array(words[1:4], dtype=np.float64)
-        elif key.endswith("_COORDINATES"):
-            lines[key[0]] = scanner.values(int(words[1]), words[2])
-        elif key == "POINTS":
-            points = scanner.array((*sizes[::-1], 3), words[2])
-            lines = dict(zip("XYZ", vtk_grid.lines_of(path, points), strict=True))
-        elif key in found:
-            arrays, shape = found[key], tuple(size - (key == "CELL_DATA") for size in sizes[::-1])
-            if int(words[1]) != math.prod(shape):
-                raise ValueError(f"{key} {words[1]} does not fit its DIMENSIONS.")
-        elif key == "FIELD":
-            for _ in range(int(words[2])):
-                name, components, count, kind = scanner.words()
-                if arrays is None:
-                    field_data[name] = scanner.values(int(components) * int(count), kind)
-                else:
-                    arrays[unquote(name)] = scanner.array((*shape, int(components)), kind)
-        elif key == "LOOKUP_TABLE":
-            scanner.array((int(words[2]), 4), "unsigned_char")
-        elif arrays is not None and (key == "SCALARS" or key in _COMPONENTS):
-            if key == "SCALARS":
-                scanner.skip_table_name()
-            width = _COMPONENTS.get(key) or int((*words, "1")[3])
-            arrays[unquote(words[1])] = scanner.array((*shape, width), words[2])
-        else:
-            raise ValueError(f"it has {words[0][:30]!r} where a keyword should be.")
-    regular = zip("XYZ", sizes, vectors["ORIGIN"], vectors["SPACING"], strict=True)
-    axes = [lines.get(axis, start + step * np.arange(size)) for axis, size, start, step in regular]
-    return vtk_grid.contents_of(path, axes, found["POINT_DATA"], found["CELL_DATA"], field_data)
+        file.seek(-1, os.SEEK_END)
+        # VTK fills the rest with zeros, and says nothing, if text ends in the middle of a number.
+        whole = None if file.read().isspace() else path.read_bytes() + b"\n"
+    grid, folder = _load(path, whole), tempfile.TemporaryDirectory(prefix="scalesplit-")
+    sides: list[dict] = [{}, {}]
+    for cells, side in enumerate([grid.GetPointData(), grid.GetCellData()]):
+        for name, values in arrays_in(side).items():
+            values.tofile(target := Path(folder.name, f"{cells}-{len(sides[cells])}"))
+            shape = values.reshape(*shapes[cells], -1).shape
+            sides[cells][name] = _UnpackedArray(target, shape, values.dtype, folder=folder)
+    return sides

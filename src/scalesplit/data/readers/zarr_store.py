@@ -22,7 +22,7 @@ def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
     arrays = [
         _stored(name, array)
         for name, array in members
-        if isinstance(array, zarr.Array) and array.dtype.kind in "fiubUTO"
+        if isinstance(array, zarr.Array) and array.dtype.kind in "fiubcUTO"
     ]
     for name, array in members:
         # Measuring an array walks through all of its chunks, so small ones are trusted.

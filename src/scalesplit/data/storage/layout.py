@@ -20,10 +20,10 @@ class GridLayout:
     def __init__(self, files: Sequence[Contents]) -> None:
         self._files, self._path = files, files[0].path
         self.coordinates: Coordinates = tuple(_merge(files, axis) for axis in range(3))
-        first = next(variable for file in files for variable in file.variables)
+        variables = [variable for file in files for variable in file.variables]
         x, y, z = (
-            size if values is None else len(values)
-            for size, values in zip(first.shape, self.coordinates, strict=True)
+            _cells(variables, axis) if values is None else len(values)
+            for axis, values in enumerate(self.coordinates)
         )
         self.shape: Shape = x, y, z
         if min(self.shape) < 2:
@@ -70,6 +70,11 @@ class GridLayout:
             f"{file.path}: '{variable.name}' has {variable.shape[axis]} points along "
             f"{AXES[axis]}, but {grid} {cells}."
         )
+
+
+def _cells(variables: Sequence[Variable], axis: int) -> int:
+    centred = next((v for v in variables if not v.staggered[axis]), variables[0])
+    return centred.shape[axis]
 
 
 def different_grids(one: Path, other: Path) -> ScaleSplitError:

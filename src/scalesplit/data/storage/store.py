@@ -1,27 +1,33 @@
 """The trajectories found in the files, and their fields: all that is known without inference."""
 
+import copy
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 
 import numpy as np
 
-from scalesplit.data.fields import VELOCITY, Field
-from scalesplit.data.naming import Channels, Source, find_fields, is_geometry, match_name, plain
+from scalesplit.data.naming import Source, is_geometry, plain
 from scalesplit.data.options import ReadOptions
-from scalesplit.data.readers.contents import Contents, Variable
+from scalesplit.data.readers.contents import Contents
 from scalesplit.data.storage.assembly import Pieces, Trajectory, assemble
 from scalesplit.data.storage.boxes import Piece, Values, read_box
+from scalesplit.data.storage.channels import (
+    choose_channels,
+    left_out_notes,
+    remove_rare,
+    variables_in,
+)
 from scalesplit.data.storage.layout import GridLayout, different_grids
 from scalesplit.data.storage.precision import needs_float64, restore_even
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
-from scalesplit.grid.regions import Region, blocks, centre, extent
+from scalesplit.grid.regions import Region, centre, extent
 
 _CLOSED = (False, False, False)
 _SAMPLE_SIDE = 12
-_BLOCK_CELLS = 2**20
 
 
 class Store:
@@ -55,20 +61,67 @@ class Store:
             _require_one_grid(run)
         self._set_parameters()
         frames = [frame for run in self.trajectories for frame in run.frames]
-        self.variables = _variables(frames)
+        self.left_out = {name: why for file in self.files for name, why in file.left_out.items()}
+        self.left_out |= remove_rare(frames, options)
+        self.notes += left_out_notes(self.left_out)
+        self.variables = variables_in(frames)
         if not self.variables:
             raise ScaleSplitError(f"{name} holds a mask, but no field that changes in time.")
         if options.channels and all(
             v.channels != options.channels for v in self.variables.values()
         ):
             raise ScaleSplitError(f"{name} has no array of the {len(options.channels)} --channels.")
-        self.choose_fields()
+        static = variables_in([run.static for run in self.trajectories])
+        in_one_file = len({pieces[0].path for pieces in frames[0].values()}) <= 1
+        self.moving, self.forcing, self.fixed = choose_channels(
+            list(self.variables.values()),
+            [variable for variable in static.values() if not self.is_geometry(variable.name)],
+            self.files,
+            options,
+            in_order=in_one_file
+            and (len(self.variables) == 1 or all(f.ordered for f in self.files)),
+            left_out=self.left_out,
+        )
+        used = {name for name, _ in self.moving.sources}
+        for run in self.trajectories:
+            # Times at which only other fields were written are no frames.
+            if kept := [index for index, frame in enumerate(run.frames) if used & frame.keys()]:
+                run.frames, run.stamps = [run.frames[index] for index in kept], run.stamps[kept]
         self.staggered = any(any(variable.staggered) for variable in self.variables.values())
+
+    def cropped(self, region: Region) -> "Store":
+        """The same data on a box of the grid."""
+
+        def moved(piece: Piece) -> Piece:
+            x, y, z = (
+                slice(held.start - span.start, held.stop - span.start)
+                for held, span in zip(piece.box, region, strict=True)
+            )
+            return replace(piece, box=(x, y, z))
+
+        def all_moved(frame: Pieces) -> Pieces:
+            return {name: list(map(moved, pieces)) for name, pieces in frame.items()}
+
+        store = copy.copy(self)
+        store.shape = extent(region)
+        lines = zip(self.coordinates, region, strict=True)
+        store.coordinates = tuple(None if line is None else line[span] for line, span in lines)
+        store.trajectories = [
+            replace(
+                run,
+                frames=list(map(all_moved, run.frames)),
+                static=all_moved(run.static),
+                repeats=list(map(moved, run.repeats)),
+            )
+            for run in self.trajectories
+        ]
+        return store
 
     @cached_property
     def dtype(self) -> np.dtype:
         """Float64 only where float32 would lose the signal of a channel."""
-        sources = [s for s in self.moving.sources if self.variables[s[0]].is_precise]
+        changing = self.moving.sources + self.forcing.sources
+        sources = [s for s in changing if self.variables[s[0]].is_precise]
         # The middle of the grid may be solid, or calm.
         x, y, z = (slice(max(size - _SAMPLE_SIDE, 0), size) for size in self.shape)
         runs = self.trajectories[:1] + self.trajectories[1:][-1:] if sources else []
@@ -102,32 +155,6 @@ class Store:
         """Like `probe`, but staggered values stay on their faces."""
         return read_box(frame, sources, region, None, np.nan, self.dtype)
 
-    def require_static(self, trajectory: int, count: int | None = None) -> None:
-        """Refuse solids or fixed fields that change, judging by `count` of their copies or all."""
-        run = self.trajectories[trajectory]
-        used = {name for name, _ in self.fixed.sources}
-        if (self.options.mask or "").lower() != "none":
-            used |= set(filter(self.is_geometry, run.static))
-        for name in used:
-            copies = [piece for piece in run.repeats if piece.variable.name == name]
-            for piece in copies[:: -max(len(copies) // (count or len(copies) or 1), 1)]:
-                sources = [(name, component) for component in range(piece.variable.count("c"))]
-                for block in blocks(extent(piece.box), _BLOCK_CELLS):
-                    x, y, z = (
-                        slice(held.start + span.start, held.start + span.stop)
-                        for held, span in zip(piece.box, block, strict=True)
-                    )
-                    first, later = (
-                        read_box(frame, sources, (x, y, z), None)
-                        for frame in (run.static, {name: [piece]})
-                    )
-                    if not np.array_equal(first, later, equal_nan=True):
-                        raise ScaleSplitError(
-                            f"{piece.path}: '{name}' changes from frame to frame. Solids and "
-                            "fixed fields must not move; choose frames in which they do not with "
-                            "--frames or --select, or do without them (--mask none, --fields)."
-                        )
-
     def is_geometry(self, name: str) -> bool:
         chosen = self.options.mask
         return is_geometry(name) or (chosen is not None and plain(name) == plain(chosen))
@@ -158,34 +185,6 @@ class Store:
             for run, value in zip(self.trajectories, np.broadcast_to(given, count), strict=True):
                 run.parameters[name] = float(value)
 
-    def choose_fields(self) -> None:
-        """Set the fields that change, and the static ones other than the geometry."""
-        moving = find_fields(list(self.variables.values()), self.options.vectors or {})
-        static = _variables([run.static for run in self.trajectories])
-        fixed = find_fields([static[name] for name in static if not self.is_geometry(name)], {})
-        # Where the order is only alphabetical, or that of the files' names, velocity leads.
-        paths = {pieces[0].path for pieces in self.trajectories[0].frames[0].values()}
-        listed = len(self.variables) == 1 or all(file.ordered for file in self.files)
-        if len(paths) > 1 or not listed:
-            moving = dict(sorted(moving.items(), key=lambda item: item[0] != Field(VELOCITY, 1)))
-        known = {field.name: field for field in (*moving, *fixed)}
-        asked = [known[match_name(name, list(known))] for name in self.options.forcing or ()]
-        marked = {name for file in self.files for name in file.forcing if name in known}
-        prescribed = set(map(known.get, marked) if self.options.forcing is None else asked)
-        if self.options.fields is not None:
-            chosen = [known[match_name(name, list(known))] for name in self.options.fields] + asked
-            moving = {field: moving[field] for field in chosen if field in moving}
-            fixed = {field: fixed[field] for field in chosen if field in fixed}
-            if not moving:
-                raise ScaleSplitError("--fields names no field that changes in time.")
-        forcing = {field: moving.pop(field) for field in list(moving) if field in prescribed}
-        if not moving:
-            raise ScaleSplitError(
-                f"All fields of {self.name} are forcing; none is left to predict."
-            )
-        self.forcing = Channels.of(forcing)
-        self.moving, self.fixed = Channels.of(moving), Channels.of(fixed)
-
 
 def _series(files: Sequence[Contents]) -> list[list[Contents]]:
     """A file of whole trajectories stands alone, but for the files of masks beside it."""
@@ -203,19 +202,3 @@ def _require_one_grid(run: Trajectory) -> None:
             for name, (piece,) in frame.items():
                 if first.setdefault(name, piece).box != piece.box:
                     raise different_grids(first[name].path, piece.path)
-
-
-def _variables(frames: Sequence[Pieces]) -> dict[str, Variable]:
-    """One variable of each name, having checked that the others have the same components."""
-    first: dict[str, Piece] = {}
-    for frame in frames:
-        for name, pieces in frame.items():
-            example = first.setdefault(name, pieces[0])
-            for piece in pieces:
-                ours, theirs = piece.variable, example.variable
-                if ours is not theirs and ours.count("c") != theirs.count("c"):
-                    raise ScaleSplitError(
-                        f"{piece.path}: '{name}' has {ours.count('c')} components, but "
-                        f"{theirs.count('c')} in {example.path.name}."
-                    )
-    return {name: piece.variable for name, piece in first.items()}
