@@ -6,7 +6,7 @@ LOWEST ?= .venv-lowest
 
 .PHONY: demo test test-lowest
 
-demo: .venv/installed-vtk
+demo: .venv/installed-base
 	$(BIN)/scalesplit demo
 
 test: .venv/installed-dev
@@ -29,5 +29,5 @@ $(LOWEST)/installed: pyproject.toml
 
 .venv/installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.$(filter-out [base],[$*])'
 	touch $@

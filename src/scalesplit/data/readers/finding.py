@@ -129,6 +129,7 @@ def _expand(
         return [path / GRID_FILE]
     entries = [entry for entry in path.iterdir() if entry.name[0] != "." and is_wanted(entry)]
     chosen = [entry for entry in entries if select is None or _selected(entry, select)]
+    chosen = [entry for entry in chosen if entry.suffix != ".series" or _lists_any(entry, entries)]
     folders = [entry for entry in entries if entry.is_dir() and not is_zarr(entry)]
     splits = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
     sides = list(filter(is_side_file, chosen))
@@ -145,6 +146,12 @@ def _expand(
     below = [file for folder in inside for file in _expand(folder, select, is_wanted, depth - 1)]
     # WRF's files have no suffix, and a file in a foreign format deserves to be named.
     return (below or list(filter(_looks_like_data, chosen))) + sides
+
+
+def _lists_any(series: Path, entries: list[Path]) -> bool:
+    """With -legacy, foamToVTK writes a list of names that it gave to no file."""
+    text = series.read_text(errors="replace")
+    return any(f'"{entry.name}' in text for entry in entries)
 
 
 def _looks_like_data(file: Path) -> bool:

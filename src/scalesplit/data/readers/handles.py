@@ -27,7 +27,7 @@ class Handle:
         if self._manager is None:
             from xarray.backends import CachingFileManager
 
-            self._manager = CachingFileManager(_Entered, self._context, lock=lock, cache=_files())  # type: ignore[arg-type]
+            self._manager = CachingFileManager(_Entered, self._context, lock=lock, cache=_files())
         return self._manager.acquire().value
 
     def __reduce__(self) -> tuple[Any, ...]:

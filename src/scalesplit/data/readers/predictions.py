@@ -51,13 +51,12 @@ def _text(path: Path) -> str:
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
             return "".join(texts(file.attrs[MARK]))
-    parser = ElementTree.XMLPullParser(["start", "end"])
+    parser: Any = ElementTree.XMLPullParser(["start", "end"])
     with path.open("rb") as file:
         # Line by line, since raw arrays that are not XML may follow.
         for line in file:
             parser.feed(line)
-            for event, element in parser.read_events():  # type: ignore[misc]
-                assert isinstance(element, ElementTree.Element)
+            for event, element in parser.read_events():
                 if MARK in element.attrib:
                     return element.attrib[MARK]
                 if event == "end" and element.get("Name") == MARK:

@@ -26,7 +26,7 @@ def fit_together(files: Sequence[Contents], wanted: Sequence[str] | None) -> Non
     for axis in range(3):
         _by_coordinates(files, axis)
     fields = [v for file in files for v in file.variables if not is_geometry(v.name)]
-    grids = {tuple(map(np.size, file.coordinates)) for file in files} - {(1, 1, 1)}
+    grids = set(map(_lengths, files)) - {(0, 0, 0)}
     if fields and len(grids) < 2 and not any(any(v.staggered) or any(v.first) for v in fields):
         _by_shapes(files, {v.name: v.shape for v in reversed(fields)}, wanted)
 
@@ -57,7 +57,7 @@ def _by_shapes(
 ) -> None:
     """An array with one point more or less along an axis lies on the faces of the others' cells."""
     votes = Counter(shapes.values())
-    lengths = sorted(max(np.size(file.coordinates[axis]) for file in files) for axis in range(3))
+    lengths = sorted(max(map(_lengths, files)))
 
     def rank(name: str) -> tuple[float, ...]:
         shape = shapes[name]
@@ -80,10 +80,14 @@ def _by_shapes(
                 size = " × ".join(map(str, variable.array.shape))
                 file.left_out[variable.name] = f"is {size}, which fits no grid of the other fields"
                 continue
-            for axis in np.flatnonzero(excess):
+            for axis in np.flatnonzero(excess).tolist():
                 variable = _on_faces(variable, axis, int(excess[axis] < 0))
             kept.append(variable)
         file.variables = kept
+
+
+def _lengths(file: Contents) -> tuple[int, ...]:
+    return tuple(0 if line is None else len(line) for line in file.coordinates)
 
 
 def _on_faces(variable: Variable, axis: int, first: int) -> Variable:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +14,9 @@ from scalesplit.data.readers.contents import Contents, wrap_errors
 from scalesplit.errors import ScaleSplitError
 
 _GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
-_UNSTRUCTURED = re.compile(rb"""(?i)type\s*=\s*["']P?UnstructuredGrid|DATASET\s+UNSTRUCTURED_GRID""")
+_UNSTRUCTURED = re.compile(
+    rb"""(?i)type\s*=\s*["']P?UnstructuredGrid|DATASET\s+UNSTRUCTURED_GRID"""
+)
 _MAX_NESTING = 3
 
 
@@ -40,7 +41,9 @@ def describe(path: Path, options: ReadOptions, nesting: int = 0) -> list[Content
         kind = match[1].decode() if match else "Collection" * (path.suffix == ".series")
         if not kind or kind in _GRIDS:
             return [
-                vtk_xml.describe(path, kind, options.fields) if kind else vtk_legacy.describe(path, options.fields)
+                vtk_xml.describe(path, kind, options.fields)
+                if kind
+                else vtk_legacy.describe(path, options.fields)
             ]
         if kind not in ("Collection", "vtkMultiBlockDataSet") and kind[1:] not in _GRIDS:
             raise vtk_grid.unstructured(path, kind)

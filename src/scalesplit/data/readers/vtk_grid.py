@@ -9,8 +9,15 @@ import numpy as np
 
 from scalesplit.data.naming import importance
 from scalesplit.data.readers import meshes
-from scalesplit.data.readers.contents import Contents, Index, LazyArray, NoVolumeError, Part, Variable, not_3d
-from scalesplit.errors import ScaleSplitError
+from scalesplit.data.readers.contents import (
+    Contents,
+    Index,
+    LazyArray,
+    NoVolumeError,
+    Part,
+    Variable,
+    not_3d,
+)
 
 # Arrays shaped (z, y, x, component), by name.
 Arrays = Mapping[str, LazyArray]

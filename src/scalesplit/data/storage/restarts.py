@@ -89,6 +89,6 @@ def _stretches(series: list[Entry]) -> Iterator[list[Entry]]:
     times = np.array([entry.time for entry in series])
     backwards = np.flatnonzero(np.diff(times) <= 0) + 1
     for rising in np.split(np.arange(len(times)), backwards):
-        gaps = np.flatnonzero(timing.gaps(times[rising])) + 1 if len(backwards) else []
+        gaps = np.flatnonzero(timing.gaps(times[rising])) + 1 if len(backwards) else backwards
         for indices in np.split(rising, gaps):
             yield [series[index] for index in indices]
