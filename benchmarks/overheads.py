@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import scalesplit
-from scalesplit.execution.frames import StoredFrames
+from scalesplit.execution.stores import StoredFrames
 from scalesplit.training import loop
 
 seconds: Counter[str] = Counter()

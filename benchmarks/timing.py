@@ -6,19 +6,19 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from scalesplit.data.fields import Field
-from scalesplit.execution.frames import HeldFrames, Interpolated
 from scalesplit.execution.pairs import FramePairs
+from scalesplit.execution.rollout import Start
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.symmetry import IDENTITY, grid_symmetries
-from scalesplit.hardware import Precision, can_compile
+from scalesplit.hardware import Precision, can_compile, compilation
 from scalesplit.memory import GIB
+from scalesplit.model.frames import HeldFrames, Interpolated
 from scalesplit.model.specification import Problem, Specification
 from scalesplit.training.optimizers.optimizer import Optimizer
 from scalesplit.training.recipes.recipe import Recipe, StageName
@@ -76,10 +76,14 @@ def random_model(
 def prediction_work(model: Surrogate, state: torch.Tensor | None = None) -> Work:
     if state is None:
         state = torch.randn(len(model.channels), *model.grid.shape, device=model.device)
-    for operator in model.operators:
-        # As after many calls, when compiling has begun to pay.
-        operator.patience.seconds = 0
-    return lambda: model.predict(state)
+    gains = any(part.network.gains_by_compiling(model.device) for part in model.operators)
+
+    def work() -> None:
+        # As in a long rollout.
+        with compilation(gains and can_compile(model.device.type)):
+            model.predict(state)
+
+    return work
 
 
 @contextmanager
@@ -94,9 +98,12 @@ def update_work(model: Surrogate, recipe: Recipe, name: StageName) -> Iterator[W
         values = torch.randn(1, 1, *grid.shape, device=device)
         return HeldFrames(values.expand(2, channels, -1, -1, -1), grid)
 
-    steps = FramePairs(frames(operator.grid), None, np.ones(1), ends=np.ones(1, int))
+    stored = frames(operator.grid)
+    steps = FramePairs(Start(stored).sources(model, 0, model.interval), stored)
     if name == "fine_tuning":
-        steps = replace(steps, condition=Interpolated(frames(idle.grid), operator.grid, device))
+        steps = steps.with_input(
+            "condition", Interpolated(frames(idle.grid), operator.grid, device)
+        )
     symmetries = grid_symmetries(operator.grid) if stage.symmetries else [IDENTITY]
     sampler = Sampler(operator, steps, np.zeros(1, int), stage.batch, (0,), symmetries, stage.noise)
     numbers = itertools.count()

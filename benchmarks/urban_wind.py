@@ -15,7 +15,7 @@ from typer import Option
 
 import scalesplit
 from scalesplit.data.dataset import Dataset
-from scalesplit.evaluation.scoring import open_for
+from scalesplit.execution.matching import open_for
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import Budget

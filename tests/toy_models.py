@@ -2,11 +2,13 @@
 
 import torch
 
+from scalesplit.execution.pairs import FramePairs
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import Budget
 from scalesplit.model.networks.backbone import Backbone
 from scalesplit.model.specification import Architecture, Problem, Specification
+from scalesplit.model.split import Prediction
 
 NETWORK = {"kind": "fourier", "width": 4, "depth": 1, "modes": 2}
 
@@ -15,11 +17,17 @@ def workspace():
     return Workspace(Budget(), torch.device("cpu"))
 
 
+def problem(data):
+    return Problem(grid=data.grid, fields=data.fields, static_channels=data.static_channels)
+
+
+def pairs_of(data, pairs=None):
+    return FramePairs.of(data, pairs or data.pairs(), problem(data))
+
+
 def specification(data, **changes):
     parts = {"coarse": 6, "parent": {"network": NETWORK}, "child": {"network": NETWORK, "patch": 6}}
-    return Specification(
-        problem=Problem.of(data, [1.0]), architecture=Architecture(**parts | changes)
-    )
+    return Specification(problem=problem(data), architecture=Architecture(**parts | changes))
 
 
 def untrained(data, **architecture):
@@ -42,9 +50,12 @@ class Damped(Surrogate):
         self.factors[0] = 1
         self.child.normalization.peak.fill_(100.0)
 
-    def advance(self, step, following, workspace):
-        for region in workspace.regions(self.grid, len(self.channels)):
-            following.write(0, region, self.factors * step.state.read(0, region))
+    def step(self, sources, executor):
+        def damped(_, region):
+            return self.factors * sources["state"].read(0, region)
+
+        regions = executor.regions(self.grid, len(self.channels))
+        return Prediction(executor.collect(damped, self.grid, 1, regions))
 
 
 class CoarseEcho(Backbone):

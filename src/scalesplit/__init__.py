@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from scalesplit.errors import DivergedError, ScaleSplitError
+from scalesplit.registry import NETWORKS, RECIPES
 
 if TYPE_CHECKING:
     from scalesplit.data.dataset import Dataset
@@ -14,13 +15,14 @@ if TYPE_CHECKING:
     from scalesplit.execution.storage import load
     from scalesplit.execution.surrogate import Surrogate
     from scalesplit.grid.grid import Grid
+    from scalesplit.model.networks.custom import register_network
     from scalesplit.paper.studies.ablate import ablate
     from scalesplit.paper.studies.compare import compare
     from scalesplit.training.trainer import train
+    from scalesplit.wind.report.build import build_report
+    from scalesplit.wind.rollouts.frames import predict_to_file
     from scalesplit.wind.rollouts.options import wind_options
     from scalesplit.wind.rollouts.predict import predict_wind
-    from scalesplit.workflows.predict import predict_to_file
-    from scalesplit.workflows.report import build_report
     from scalesplit.workflows.simulate import simulate
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
@@ -30,15 +32,16 @@ _HOMES = {
     "Grid": "grid.grid",
     "Surrogate": "execution.surrogate",
     "ablate": "paper.studies.ablate",
-    "build_report": "workflows.report",
+    "build_report": "wind.report.build",
     "compare": "paper.studies.compare",
     "evaluate": "evaluation.scoring",
     "export": "execution.export",
     "from_arrays": "data.opening",
     "load": "execution.storage",
     "open_dataset": "data.opening",
-    "predict_to_file": "workflows.predict",
+    "predict_to_file": "wind.rollouts.frames",
     "predict_wind": "wind.rollouts.predict",
+    "register_network": "model.networks.custom",
     "simulate": "workflows.simulate",
     "train": "training.trainer",
     "wind_options": "wind.rollouts.options",
@@ -61,10 +64,30 @@ __all__ = [
     "open_dataset",
     "predict_to_file",
     "predict_wind",
+    "register_network",
     "simulate",
     "train",
     "wind_options",
 ]
+
+
+# The core knows networks and recipes by name alone, so it need not import the paper's.
+for _kind, _settings in {
+    "local": "model.networks.local:LocalSettings",
+    "hybrid": "model.networks.hybrid:HybridSettings",
+    "fourier": "model.networks.fourier:FourierSettings",
+    "unet": "paper.baselines.unet:UNetSettings",
+    "fno": "paper.baselines.fno:FnoSettings",
+    "mg-tfno": "paper.baselines.fno:MultigridSettings",
+    "eddyformer": "paper.baselines.eddyformer:EddyFormerSettings",
+    "p3d": "paper.baselines.p3d:P3dSettings",
+    "revit": "paper.baselines.revit:RevitSettings",
+}.items():
+    NETWORKS.add(_kind, f"scalesplit.{_settings}")
+RECIPES.add("default", "scalesplit.training.recipes.default:sized")
+for _recipe in ("paper", "unet", "fno", "mg-tfno", "eddyformer", "p3d", "revit"):
+    for _size in ("", "-mhd64", "-jhtdb256", *["-urban"] * (_recipe == "paper")):
+        RECIPES.add(_recipe + _size, "scalesplit.paper.recipes:by_name")
 
 
 def __getattr__(name: str) -> Any:

@@ -78,7 +78,7 @@ def test_the_well_opens_a_rollout_from_a_single_frame(tmp_path):
         ("train flow.h5 --out flow.h5", "is not a run"),
         ("train flow.h5 --out run", "--overwrite"),
         ("evaluate nowhere", "no such folder"),
-        ("evaluate run other.h5", "(8, 8, 8)"),
+        ("evaluate run other.h5 --spacing 2", "other cells along x"),
         ("predict run flow.h5 --out other.h5", "exists"),
         ("predict run flow.h5 --out new.h5 --start 99", "no frame 99"),
         ("predict run nan.h5 --out new.h5", "NaN"),

@@ -12,7 +12,7 @@ from scalesplit import Grid
 from scalesplit.evaluation.physics import scales, turbulence
 from scalesplit.evaluation.physics.gradients import gradient_samples
 from scalesplit.evaluation.physics.turbulence import GRADIENT_EDGES, Q_EDGES, R_EDGES, centres
-from scalesplit.execution.frames import HeldFrames
+from scalesplit.model.frames import HeldFrames
 
 VECTOR = slice(1, 4)
 WALLS = (False, False, False)

@@ -33,7 +33,9 @@ def test_buildings_are_an_input_when_they_varied(tmp_path, monkeypatch):
     export.export(model, tmp_path / "step.onnx")
     state, static = data.frame(1, 2), data.read_static(whole(data.shape), 2)
     actual, _ = run(tmp_path / "step.onnx", state=state, static=static)
-    np.testing.assert_allclose(actual, model.predict(state, static=static), atol=1e-4)
+    np.testing.assert_allclose(
+        actual, model.predict(state, static=static, extrapolate=True), atol=1e-4
+    )
 
     monkeypatch.setattr(export, "MOST_CELLS", 100)
     with pytest.raises(ScaleSplitError, match="at most 100 cells"):

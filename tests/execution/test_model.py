@@ -34,7 +34,7 @@ def test_arrays_give_arrays_and_tensors_give_tensors(model):
     np.testing.assert_array_equal(model.predict(np.asfortranarray(STATE, ">f8")), following)
     first, second = model.rollout(STATE, steps=2)
     np.testing.assert_array_equal(first, following)
-    np.testing.assert_array_equal(second, model.predict(following))
+    np.testing.assert_array_equal(second, model.predict(following, extrapolate=True))
 
 
 def test_streaming_through_files_in_small_tiles_changes_nothing(model, monkeypatch):
@@ -68,7 +68,7 @@ def test_wrong_inputs_are_named(model):
 
 
 def test_a_diverging_rollout_stops_after_its_good_frames(model):
-    model.child.decode = lambda output, core: 3 * core.state
+    model.child.decode = lambda output, core: 3 * core["state"]
     frames = []
     with pytest.raises(DivergedError, match="diverged at step 3"):
         frames.extend(model.rollout(STATE, 10))

@@ -8,7 +8,8 @@ from safetensors.numpy import load_file
 
 import scalesplit
 from scalesplit.execution.storage import read_json
-from scalesplit.training.run_folder import RUN_FILE, Run, read_history
+from scalesplit.training.records import Run
+from scalesplit.training.run_folder import RUN_FILE, read_history
 
 STORED = Path(__file__).parent / "stored_runs"
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import plain
-from scalesplit.execution.frames import HeldFrames
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import blocks, extent, whole
 from scalesplit.grid.tiling import abutting_layout, assemble, hann_layout, patch_starts
+from scalesplit.model.frames import HeldFrames
 
 shapes = st.tuples(*[st.integers(2, 13)] * 3)
 periodicities = st.tuples(*[st.booleans()] * 3)
@@ -16,9 +16,9 @@ periodicities = st.tuples(*[st.booleans()] * 3)
 
 def assembled(field, grid, layout, region, change=lambda values: values):
     frames = HeldFrames(field[None], grid)
-    total = torch.zeros(len(field), *extent(region))
-    assemble(lambda at: change(frames.cut(np.zeros(len(at), int), at)), layout, total, 2000)
-    return total
+    return assemble(
+        lambda at: change(frames.cut(np.zeros(len(at), int), at)), layout, extent(region), 2000
+    )
 
 
 @given(shapes, periodicities, st.integers(3, 9), st.floats(0, 0.6), st.integers(200, 3000))
@@ -29,6 +29,7 @@ def test_exact_patches_assemble_to_the_exact_field(shape, periodic, patch, overl
         for layout in (
             hann_layout(grid, tuple(min(patch, n) for n in shape), overlap, region),
             abutting_layout(region, patch**3),
+            abutting_layout(region, patch**3, fold=2),
         ):
             torch.testing.assert_close(assembled(field, grid, layout, region), field[:, *region])
 

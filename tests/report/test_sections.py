@@ -13,6 +13,8 @@ from toy_models import NETWORK, CoarseEcho, Damped, untrained
 from toy_town import GRID, block, town, wind
 
 from scalesplit import Field, Grid, build_report, from_arrays, wind_options
+from scalesplit.model.frames import HeldFrames
+from scalesplit.model.split import Prediction
 from scalesplit.report import rendering
 from scalesplit.report.sections.accuracy import steps_above
 from scalesplit.report.sections.sources import parent_readout
@@ -42,9 +44,9 @@ def verdicts(report):
 
 
 class Exact(Damped):
-    def advance(self, step, following, workspace):
-        (region,) = workspace.regions(self.grid, 4)
-        following.write(0, region, step.state.read(0, region).roll(1, 1))
+    def step(self, sources, executor):
+        rolled = sources["state"].read(0, np.s_[:, :, :]).roll(1, 1)
+        return Prediction(HeldFrames(rolled[None], self.grid))
 
 
 def test_an_exact_model_is_stable_and_stays_correlated():
@@ -124,7 +126,7 @@ def test_the_viewer_shows_the_data_with_the_vertical_upwards():
 def test_the_wind_study_takes_the_frames_of_the_long_rollout(monkeypatch):
     data, options = town(frames=4), wind_options(steps=3)
     alone = reported(Damped(data, 0.9), data, 1, wind=options, steps=1)[0]
-    monkeypatch.delattr("scalesplit.wind.rollouts.study.rollout")
+    monkeypatch.delattr("scalesplit.wind.rollouts.study.held_rollout")
     shared = reported(Damped(data, 0.9), data, 4, wind=options)[0]
     assert shared.tables["wind_agreement"] == alone.tables["wind_agreement"]
     assert verdicts(shared)["Wind at pedestrian height"][1]

@@ -13,7 +13,7 @@ from scalesplit.training.recipes.recipe import parse_assignment
 def outline(recipe, grid, fields=FIELDS, minutes=10, travel=0.5):
     problem = Problem(grid=grid, fields=fields)
     budget = TrainingBudget(problem, minutes, torch.device("cpu"), lambda: travel)
-    architecture = planning.RECIPES[recipe](budget).architecture
+    architecture = planning.recipe_for(recipe, budget).architecture
     with torch.device("meta"):
         return Surrogate(Specification(problem=problem, architecture=architecture))
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from toy_flows import dataset
+from toy_models import pairs_of
 
-from scalesplit.execution.pairs import FramePairs
 from scalesplit.grid.symmetry import Symmetry
 from scalesplit.training import survey
 
@@ -19,7 +19,7 @@ def smooth(generator, *leading):
 def surveyed(frames):
     data = dataset(np.float32(frames))
     pairs = [pair for index in range(data.trajectory_count) for pair in data.pairs(index)]
-    return FramePairs.of(data, pairs), np.arange(len(pairs))
+    return pairs_of(data, pairs), np.arange(len(pairs))
 
 
 def stratified(state, change):

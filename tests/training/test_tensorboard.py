@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from scalesplit import ScaleSplitError
-from scalesplit.training.run_folder import Record
+from scalesplit.training.records import Record
 from scalesplit.training.tensorboard import tensorboard_log
 
 

@@ -72,8 +72,8 @@ def test_training_from_disk_equals_training_in_memory(recipe, tmp_path, monkeypa
 def test_the_best_validation_wins_across_a_resume(tmp_path, monkeypatch):
     scores, seen = iter([9, 3, 1, 2, 4]), []
 
-    def scripted(sampler, *_):
-        seen.append(sampler.operator.network.lift.weight.clone())
+    def scripted(samplers, *_):
+        seen.append(samplers[0].operator.network.lift.weight.clone())
         return next(scores), 1.0
 
     monkeypatch.setattr(loop, "validate", scripted)
@@ -97,7 +97,7 @@ def test_the_best_validation_wins_across_a_resume(tmp_path, monkeypatch):
 def test_the_time_limit_spans_resumes(tmp_path, monkeypatch):
     # A clock on which each update takes a second.
     now = [0.0]
-    monkeypatch.setattr("scalesplit.training.run_folder.monotonic", lambda: now[0])
+    monkeypatch.setattr("scalesplit.training.records.monotonic", lambda: now[0])
     original = Update.__call__
 
     def slow(self, *arguments):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 from toy_flows import dataset, quick_train
+from toy_models import pairs_of
 
 from scalesplit import ScaleSplitError
-from scalesplit.execution.pairs import FramePairs
 from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.regions import whole
 from scalesplit.grid.resampling import interpolation_matrices, restriction_matrices
@@ -66,9 +66,9 @@ def test_only_joint_training_changes_the_parent(reference, shelf, coupling, froz
 @pytest.mark.parametrize(("target", "frame"), [(False, 2), (True, 3)])
 def test_the_coarse_input_or_target_is_the_condition(target, frame, tmp_path):
     model = quick_train(DATA, tmp_path, settings={"parent": None, "condition": "input"})
-    workspace, steps = Workspace(Budget(), CPU), FramePairs.of(DATA, DATA.pairs())
-    coarse = steps.coarsened(model.coarse_shape, workspace)
-    told = model.conditioned(steps, coarse, workspace, target=target).condition
+    workspace, steps = Workspace(Budget(), CPU), pairs_of(DATA)
+    coarse = steps.mapped(lambda frames: workspace.coarsen(frames, model.coarse_shape))
+    told = model.conditions(coarse.inputs, workspace, coarse.target if target else None)
     up, down = (
         make(DATA.grid, model.coarse_shape)
         for make in (interpolation_matrices, restriction_matrices)
@@ -105,7 +105,7 @@ def test_the_peak_counts_what_is_alive_at_once():
 
 
 def test_an_updates_memory_is_its_weights_and_grows_with_the_batch(reference):
-    step = FramePairs.of(DATA, DATA.pairs()[:1])
+    step = pairs_of(DATA, DATA.pairs()[:1])
     one, two, three = (
         update_bytes(reference.child, MHD64.fine_tuning.model_copy(update={"batch": batch}), step)
         for batch in (4, 8, 12)

@@ -112,9 +112,11 @@ def test_coarse_statics_read_back_as_restricted(tmp_path):
     coarse = open_dataset(convert(data, tmp_path / "coarse.h5", coarse=10))
     assert coarse.static_channels == data.static_channels
     static = coarse.read_static(whole(coarse.shape))
-    np.testing.assert_array_equal(static, restrict(data.read_static, EVEN, coarse.shape, 10**6))
+    np.testing.assert_array_equal(
+        static, np.float32(restrict(data.read_static, EVEN, coarse.shape, 10**6))
+    )
     assert static[0].mean() == pytest.approx(6 * 3 * 3 / (20 * 12 * 6))
-    expected = restrict(lambda box: data.read(1, box), EVEN, coarse.shape, 10**6)
+    expected = np.float32(restrict(lambda box: data.read(1, box), EVEN, coarse.shape, 10**6))
     np.testing.assert_array_equal(coarse.frame(1), expected)
 
 

@@ -1,7 +1,9 @@
 """The `scalesplit` command."""
 
+import runpy
 import sys
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -47,8 +49,16 @@ for command in (
 def overview(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    modules: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--import", help="Run this file first, to register networks.", metavar="FILE.py"
+        ),
+    ] = None,
 ) -> None:
     """Learn a fast surrogate of 3D turbulence from a few simulation frames."""
+    for module in modules or ():
+        runpy.run_path(str(module.expanduser()))
     if context.invoked_subcommand is None:
         print(version("scalesplit") if show_version else context.get_help())
 

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Context, Option
 
@@ -31,6 +31,14 @@ Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of all random draws.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", help="Change a recipe setting.", metavar="KEY=VALUE")
+]
+Precision = Annotated[
+    Literal["float32", "bfloat16"],
+    Option(help="bfloat16 is faster, but rounds small differences between states away."),
+]
+Extrapolate = Annotated[
+    bool,
+    Option("--extrapolate", help="Go on outside the training range; the output records it."),
 ]
 Parent = Annotated[
     Path | None, Option(help="Use this run's Parent instead of the model's own.", metavar="RUN")

@@ -6,7 +6,17 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from scalesplit.cli.data_options import with_data_options
-from scalesplit.cli.options import Data, Device, Memory, Overwrite, Parent, Run
+from scalesplit.cli.options import (
+    Data,
+    Device,
+    Extrapolate,
+    Memory,
+    Overwrite,
+    Parent,
+    Precision,
+    Run,
+    Seed,
+)
 from scalesplit.cli.wind_options import with_wind_options
 
 # The wind options that shape a rollout's frames, and not only its statistics.
@@ -37,6 +47,11 @@ def predict(
         ),
     ] = None,
     trajectory: Annotated[int, Option(min=0, help="The trajectory of that frame.")] = 0,
+    members: Annotated[
+        int | None,
+        Option(min=1, max=1000, help="Random realizations, each a trajectory of a .h5 file."),
+    ] = None,
+    seed: Seed = 0,
     buildings: Annotated[
         Path | None,
         Option(help="A new mask or height map.", metavar="FILE", rich_help_panel="Wind"),
@@ -56,6 +71,8 @@ def predict(
         ),
     ] = None,
     parent: Parent = None,
+    extrapolate: Extrapolate = False,
+    precision: Precision = "float32",
     memory: Memory = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -63,16 +80,17 @@ def predict(
     """Write a rollout: the starting frame, then the predicted ones."""
     if not statistics and (spin_up is not None or wind.model_fields_set - _INFLOW_OPTIONS):
         raise BadParameter("these wind options apply only with --statistics.")
-    from scalesplit.evaluation.scoring import open_for
+    from scalesplit.execution.matching import open_for
     from scalesplit.execution.storage import load
+    from scalesplit.wind.rollouts.frames import predict_to_file
     from scalesplit.wind.rollouts.predict import predict_wind
-    from scalesplit.workflows.predict import predict_to_file
 
-    model = load(run, parent=parent, device=device)
-    lengths = {"steps": steps, "spin_up": spin_up}
+    model = load(run, parent=parent, device=device, precision=precision)
+    lengths = {"steps": steps, "spin_up": spin_up, "members": members}
+    frames_only = {} if statistics else {"seed": seed, "extrapolate": extrapolate}
     written = (predict_wind if statistics else predict_to_file)(
         model,
-        open_for(model, data, **reading),
+        open_for(model, data, every_frame=True, **reading),
         out,
         start=start,
         trajectory=trajectory,
@@ -80,6 +98,7 @@ def predict(
         wind=wind,
         memory=memory,
         overwrite=overwrite,
+        **frames_only,
         **{name: count for name, count in lengths.items() if count is not None},
     )
     print(written)

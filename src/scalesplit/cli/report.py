@@ -6,7 +6,17 @@ from typing import Annotated, Any
 from typer import Option
 
 from scalesplit.cli.data_options import with_data_options
-from scalesplit.cli.options import Device, Json, Memory, OptionalData, Overwrite, Parent, Run
+from scalesplit.cli.options import (
+    Device,
+    Extrapolate,
+    Json,
+    Memory,
+    OptionalData,
+    Overwrite,
+    Parent,
+    Precision,
+    Run,
+)
 from scalesplit.cli.wind_options import with_wind_options
 from scalesplit.progress import note
 
@@ -32,6 +42,8 @@ def report(
     rollouts: Annotated[int, Option(min=1, help="The most rollouts to score.")] = 2,
     pairs: Annotated[int, Option(min=1, help="The most further pairs to score for one step.")] = 16,
     parent: Parent = None,
+    extrapolate: Extrapolate = False,
+    precision: Precision = "float32",
     memory: Memory = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -39,8 +51,8 @@ def report(
 ) -> None:
     """Write one page that shows whether to trust a run: errors, pictures and physics."""
     from scalesplit.report.document import check_folder, check_page
+    from scalesplit.wind.report.build import build_report
     from scalesplit.workflows.predict import existing_folder
-    from scalesplit.workflows.report import build_report
 
     page = (out or run / "report.html").expanduser()
     check_page(page, overwrite=overwrite)
@@ -55,6 +67,8 @@ def report(
         pairs=pairs,
         wind=wind,
         parent=parent,
+        extrapolate=extrapolate,
+        precision=precision,
         memory=memory,
         device=device,
         scratch=existing_folder(page),

@@ -19,12 +19,28 @@ def print_scores(scores: dict[str, Any]) -> None:
     table = Table("NMSE", *COLUMNS.values(), box=box.SIMPLE_HEAD)
     rows = [(name, entry, "nmse") for name, entry in scores["channels"].items()]
     rows += [(f"mean {name.upper()}", scores, name) for name in ("nmse", "nrmse", "vrmse")]
-    for name, entry, measure in rows:
-        values = [entry[f"{column}_{measure}"] for column in COLUMNS]
-        table.add_row(Text(name), *("–" if value is None else f"{value:.3g}" for value in values))
+    for row in rows:
+        table.add_row(*_cells(*row))
     Console(highlight=False).print(table)
+    if len(scores["cases"]) > 1:
+        table = Table("NMSE by case", *COLUMNS.values(), box=box.SIMPLE_HEAD)
+        for case in scores["cases"]:
+            table.add_row(*_cells(case["name"], case, "nmse"))
+        Console(highlight=False).print(table)
+    for name, shift in scores["mean_corrections"].items():
+        print(
+            f"The mean of {name} is held: each step is shifted by {shift['per_step']:.2g}, "
+            f"{shift['share_of_change'] or 0:.2%} of its change."
+        )
+    for exceeded in scores["extrapolated"]:
+        print(f"Extrapolated: {exceeded}")
     print(f"{scores['data']}, {scores['split']}")
     print(
         f"Rollouts: {scores['rollout_count']} of {scores['rollout_steps']} step(s), "
         f"{scores['diverged_rollouts']} diverged."
     )
+
+
+def _cells(name: str, scores: dict[str, Any], measure: str) -> list[Text]:
+    values = [scores[f"{column}_{measure}"] for column in COLUMNS]
+    return [Text(name), *(Text("–" if value is None else f"{value:.3g}") for value in values)]

@@ -1,7 +1,7 @@
 """The `train` command."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -21,6 +21,10 @@ def train(
     minutes: Annotated[
         float | None, Option(help="Time for the whole run, across resumes.", show_default="10")
     ] = None,
+    prefer: Annotated[
+        Literal["speed", "balance", "accuracy"],
+        Option(help="A faster model, or a more accurate one, than the default's balance."),
+    ] = "balance",
     assignments: Assignments = None,
     init: Annotated[
         Path | None, Option(help="Start from this finished run's weights.", metavar="RUN")
@@ -33,7 +37,7 @@ def train(
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a surrogate. The same command again resumes an interrupted run."""
+    """Train a surrogate. The same command again resumes it; with more --minutes it goes on."""
     from scalesplit.data.opening import open_dataset
 
     dataset = open_dataset(data, **reading)
@@ -46,6 +50,7 @@ def train(
         out,
         recipe=recipe,
         minutes=minutes,
+        prefer=prefer,
         seed=seed,
         settings=dict(map(parse_assignment, assignments or [])),
         memory=memory,

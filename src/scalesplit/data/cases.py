@@ -1,7 +1,6 @@
 """Several simulations as one dataset, whose trajectories are numbered through all of them."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,17 +9,16 @@ import numpy as np
 
 from scalesplit.data import timing
 from scalesplit.data.dataset import Dataset, Pair
+from scalesplit.data.fields import Field
 from scalesplit.data.notes import Notes
 from scalesplit.data.solids import Mask
 from scalesplit.data.storage.boxes import Values
 from scalesplit.errors import ScaleSplitError
-from scalesplit.grid.grid import AXES, SPACING_TOLERANCE, Grid
+from scalesplit.grid.grid import AXES, cell_difference
 from scalesplit.grid.regions import Region
 
 # A folder with a file of this name opens as the cases that it lists.
 CASES_FILE = "cases.toml"
-# Mean cell sizes that differ by less are one size, typed or stored with few digits.
-_SAME_CELL = 1e-3
 
 
 class Case(NamedTuple):
@@ -78,6 +76,10 @@ class Cases(Dataset):
     def case_data(self, trajectory: int) -> tuple[Dataset, int]:
         table, _ = self._keys[self.case_of(trajectory)]
         return self.tables[table].data, self._places[trajectory][1]
+
+    def with_fields(self, fields: tuple[Field, ...], forcing: tuple[Field, ...]) -> Dataset:
+        cases = [case._replace(data=case.data.with_fields(fields, forcing)) for case in self.tables]
+        return Cases(self.name, cases, self.origin or {})
 
     def case_name(self, case: int) -> str:
         table, inner = self._keys[case]
@@ -148,11 +150,7 @@ def _difference(first: Dataset, other: Dataset) -> tuple[str, str, str] | None:
     ours, theirs = _traits(first), _traits(other)
     if what := next((what for what in ours if ours[what] != theirs[what]), None):
         return what, ours[what], theirs[what]
-    for axis in range(3):
-        if not _same_cells(first.grid, other.grid, axis):
-            one, two = (_cells(data.grid, axis) for data in (first, other))
-            return f"cells along {AXES[axis]}", one, two if two != one else "another stretching"
-    return None
+    return cell_difference(first.grid, other.grid)
 
 
 def _traits(data: Dataset) -> dict[str, str]:
@@ -170,18 +168,3 @@ def _traits(data: Dataset) -> dict[str, str]:
         "fine grid": [" × ".join(map(str, data.fine_shape))] if data.fine_shape else [],
     }
     return {what: ", ".join(names) or "none" for what, names in traits.items()}
-
-
-def _same_cells(one: Grid, other: Grid, axis: int) -> bool:
-    if not math.isclose(one.spacing[axis], other.spacing[axis], rel_tol=_SAME_CELL):
-        return False
-    if not (one.is_stretched(axis) or other.is_stretched(axis)):
-        return True
-    ours, theirs = one.cell_sizes(axis), other.cell_sizes(axis)
-    return len(ours) == len(theirs) and np.allclose(ours, theirs, SPACING_TOLERANCE, atol=0)
-
-
-def _cells(grid: Grid, axis: int) -> str:
-    if grid.is_stretched(axis):
-        return f"{grid.shape[axis]} stretched cells of {grid.spacing[axis]:.6g} on average"
-    return f"cells of {grid.spacing[axis]:.6g}"

@@ -1,5 +1,6 @@
 """A flow time series that reads a box of a frame at a time."""
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Integral
@@ -62,6 +63,7 @@ class Dataset:
         # Prescribed fields, which a model reads and never predicts.
         self.forcing_fields: tuple[Field, ...] = store.forcing.fields
         self.forcing_channels: tuple[str, ...] = channel_names(self.forcing_fields)
+        self._sources, self._forcing_sources = store.moving.sources, store.forcing.sources
         # By trajectory and frame; `provenance` fills it.
         self.digests: dict[tuple[int, int], tuple[str, ...]] = {}
         self.trajectory_count: int = len(store.trajectories)
@@ -85,10 +87,15 @@ class Dataset:
         return self.store.dtype
 
     @property
+    def has_times(self) -> bool:
+        """Whether times are physical, and not frame numbers."""
+        timed = all(run.timed for run in self.store.trajectories)
+        return timed or self.store.options.step is not None
+
+    @property
     def has_units(self) -> bool:
         """Whether lengths and times are both physical, so that a velocity moves by u dt / dx."""
-        timed = all(run.timed for run in self.store.trajectories)
-        return self.geometry.has_spacing and (timed or self.store.options.step is not None)
+        return self.geometry.has_spacing and self.has_times
 
     @property
     def static_channels(self) -> tuple[str, ...]:
@@ -99,6 +106,18 @@ class Dataset:
     def parts(self) -> tuple["Dataset", ...]:
         """The plain datasets that hold the trajectories: one for each [[case]] table, or this."""
         return (self,)
+
+    def with_fields(self, fields: tuple[Field, ...], forcing: tuple[Field, ...]) -> "Dataset":
+        """The same data with only these fields and this forcing, in this order."""
+        sources = (*self._sources, *self._forcing_sources)
+        by_name = dict(zip((*self.channels, *self.forcing_channels), sources, strict=True))
+        view = copy.copy(self)
+        view.fields, view.channels = fields, channel_names(fields)
+        view.forcing_fields, view.forcing_channels = forcing, channel_names(forcing)
+        view._sources = tuple(map(by_name.__getitem__, view.channels))
+        view._forcing_sources = tuple(map(by_name.__getitem__, view.forcing_channels))
+        view.digests = {}
+        return view
 
     def case_data(self, trajectory: int) -> tuple["Dataset", int]:
         """The plain dataset that holds a trajectory, and the trajectory's number there."""
@@ -178,10 +197,10 @@ class Dataset:
 
     def read(self, index: int, region: Region, trajectory: int = 0) -> Values:
         """A box of a frame, in a new array; safe in threads. Fill values in solids read as 0."""
-        return self._read(self.store.moving.sources, index, region, trajectory)
+        return self._read(self._sources, index, region, trajectory)
 
     def read_forcing(self, index: int, region: Region, trajectory: int = 0) -> Values:
-        return self._read(self.store.forcing.sources, index, region, trajectory)
+        return self._read(self._forcing_sources, index, region, trajectory)
 
     def _read(
         self, sources: tuple[Source, ...], index: int, region: Region, trajectory: int

@@ -41,11 +41,20 @@ def frame_digests(data: Dataset, trajectory: int, frame: int) -> tuple[str, ...]
     return frame_digest(data, trajectory, frame), *sorted(own)
 
 
-def recognise(data: Dataset, trajectory: int, frame: int, seen: Collection[str]) -> bool:
-    """Whether `seen` holds this frame, or a copy of it with fewer or more fields."""
-    return bool(seen) and (
-        frame_digest(data, trajectory, frame) in seen
-        or any(value in seen for value in _channel_digests(data, trajectory, frame))
+def recognise(
+    data: Dataset, trajectory: int, frame: int, seen: Collection[str], partly: bool = True
+) -> bool:
+    """Whether `seen` holds this frame or, with `partly`, a copy with fewer or more fields.
+
+    Different runs may share a field, such as their force, so half of the channels must match.
+    """
+    if not seen:
+        return False
+    whole, *channels = frame_digests(data, trajectory, frame)
+    matches = sum(value in seen for value in channels) * partly
+    return (
+        whole in seen
+        or 2 * matches >= max(len(channels), 1)
         or middle_digest(data, trajectory, frame) in seen
     )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalesplit.data.dataset import Dataset, Pair
-from scalesplit.data.provenance import digest, middle_digest
+from scalesplit.data.provenance import digest, frame_digest, middle_digest
 from scalesplit.errors import ScaleSplitError
 
 
@@ -109,6 +109,20 @@ def reduced(pairs: Sequence[Pair], fraction: float) -> list[Pair]:
     return chosen[-max(round(fraction * len(pairs)), 1) :]
 
 
+def reduced_by_case(data: Dataset, pairs: Sequence[Pair], fraction: float) -> list[Pair]:
+    """That share of every case, so that no parameter value is lost."""
+    return sorted(
+        pair for case in pairs_by_case(data, pairs).values() for pair in reduced(case, fraction)
+    )
+
+
+def pairs_by_case(data: Dataset, pairs: Iterable[Pair]) -> dict[int, list[Pair]]:
+    cases = defaultdict(list)
+    for pair in pairs:
+        cases[data.case_of(pair.trajectory)].append(pair)
+    return cases
+
+
 def describe(pairs: Sequence[Pair]) -> str:
     trajectories = sorted({pair.trajectory for pair in pairs})
     count = f"{len(pairs)} pair{'s' * (len(pairs) != 1)}"
@@ -117,17 +131,26 @@ def describe(pairs: Sequence[Pair]) -> str:
     return f"{count} (frames {pairs[0].start} to {pairs[-1].end} of trajectory {trajectories[0]})"
 
 
-def frame_digests(data: Dataset) -> dict[tuple[int, int], str]:
-    """The digest of format 1 for each (trajectory, frame)."""
-    return {
-        (trajectory, frame): middle_digest(data, trajectory, frame)
-        for trajectory in range(data.trajectory_count)
-        for frame in range(data.frame_count(trajectory))
-    }
+def fingerprint(data: Dataset, split: Split) -> str:
+    """Equal only for the same frames, cells and time steps, split in the same way."""
+    frames = {place: frame_digest(data, *place) for place in _places(data)}
+    pairs = [[(*pair[:3], f"{pair.interval:.5g}") for pair in part] for part in split]
+    cells = [f"{size:.5g}" for size in data.grid.spacing], data.grid.periodic
+    return digest(repr((frames, pairs, cells, sorted(data.channels))).encode())
 
 
-def fingerprint(digests: dict[tuple[int, int], str], split: Split) -> str:
-    return digest(repr((digests, [[pair[:3] for pair in part] for part in split])).encode())
+def has_fingerprint(data: Dataset, split: Split, stored: str) -> bool:
+    """Whether `stored` is the data's fingerprint, or the weaker one that format 1 took."""
+    if stored == fingerprint(data, split):
+        return True
+    split = split_pairs(data, by_case=False)
+    middles = {place: middle_digest(data, *place) for place in _places(data)}
+    return stored == digest(repr((middles, [[p[:3] for p in part] for part in split])).encode())
+
+
+def _places(data: Dataset) -> list[tuple[int, int]]:
+    trajectories = range(data.trajectory_count)
+    return [(index, frame) for index in trajectories for frame in range(data.frame_count(index))]
 
 
 def _pairs(data: Dataset, trajectories: Iterable[int]) -> list[Pair]:

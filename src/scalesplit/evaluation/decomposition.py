@@ -2,23 +2,21 @@
 
 import math
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from scalesplit.evaluation.errors import Difference, ErrorSums, fluid_cells
-from scalesplit.evaluation.following import PERSISTENCE, SURROGATE, RolloutStep
-from scalesplit.execution.frames import HeldFrames, Interpolated
-from scalesplit.execution.pairs import FramePairs
+from scalesplit.evaluation.driver import SURROGATE, RolloutStep
+from scalesplit.evaluation.errors import Difference, ErrorSums, fluid_in
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.patches import Patches
-from scalesplit.grid.regions import blocks, whole
+from scalesplit.grid.regions import blocks
 from scalesplit.grid.resampling import multiply_axes
 from scalesplit.grid.tiling import patch_starts
+from scalesplit.model.split import Sources
 
 # A network with a halo takes tiles of any size; it is examined on tiles of this side.
 TILE = 16
@@ -35,7 +33,8 @@ class ErrorDecomposition:
     def __init__(self, model: Surrogate, workspace: Workspace) -> None:
         assert model.child is not None
         self.model, self.child, self.workspace = model, model.child, workspace
-        x, y, z = (min(size, TILE) for size in model.grid.shape)
+        fold = self.child.settings.network.fold
+        x, y, z = (min(size, TILE) // fold * fold for size in model.grid.shape)
         self.patch = (x, y, z) if self.child.network.halo else self.child.patch
         self.takes_whole_grid = self.child.takes_whole_grid
         self.patch_count = 0
@@ -53,36 +52,32 @@ class ErrorDecomposition:
 
     @torch.no_grad()
     def add(self, moment: RolloutStep, *, places: bool = True) -> None:
-        step = FramePairs(
-            moment.predictions[PERSISTENCE], moment.static, np.array([moment.interval])
-        )
+        step = moment.given.sources(self.model, 0, moment.interval)
         if self.model.coarse_shape is not None:
-            coarse = step.coarsened(self.model.coarse_shape, self.workspace)
+            coarse = self.model.coarsened(step, self.workspace)
             self.decompositions.append(self._decompose(moment, step, coarse))
-            step = self.model.conditioned(step, coarse, self.workspace)
+            step["condition"] = self.model.conditions(coarse, self.workspace)
         if places and not self.takes_whole_grid:
             self._locate(moment, step)
             if not self.child.network.halo:
                 self._fold(moment)
 
-    def _decompose(self, moment: RolloutStep, step: FramePairs, coarse: FramePairs) -> Tensor:
+    def _decompose(self, moment: RolloutStep, step: Sources, coarse: Sources) -> Tensor:
         """Appendix E.5, in the norm of the NMSE: the Child is told the true coarse future."""
         assert moment.truth is not None
         model, workspace, device = self.model, self.workspace, self.model.device
-        future = workspace.coarsen(moment.truth, coarse.state.grid.shape)
-        told = model.as_condition(future.read(0, whole(future.grid.shape)).to(device), coarse, 0)
-        held = HeldFrames(told[None], future.grid)
-        step = replace(step, condition=Interpolated(held, model.grid, device))
+        future = workspace.coarsen(moment.truth, coarse["state"].grid.shape)
+        step = {**step, "condition": model.conditions(coarse, workspace, future)}
         residual, change = ErrorSums(future.channels), ErrorSums(future.channels)
         for region in workspace.regions(model.grid, future.channels):
             ideal = self.child.predict(step, 0, region, workspace)
-            fluid = fluid_cells(moment.solids, region, device)
+            fluid = fluid_in(moment.solids, region, device)
             residual.add(ideal, moment.truth.read(0, region).to(device), fluid)
             change.add(moment.predictions[SURROGATE].read(0, region).to(device), ideal, fluid)
         rho, eta = residual.nmse, residual.relative(change.error)
         return torch.stack([rho, eta, (moment.errors[SURROGATE].nmse - rho - eta) / 2])
 
-    def _locate(self, moment: RolloutStep, step: FramePairs) -> None:
+    def _locate(self, moment: RolloutStep, step: Sources) -> None:
         """The Child's error in randomly placed patches."""
         assert moment.truth is not None
         child = self.child
@@ -92,9 +87,11 @@ class ErrorDecomposition:
         for first in range(0, count, batch):
             rows = np.zeros(min(batch, count - first), int)
             patches = Patches.random(child.grid, self.patch, len(rows), self._generator)
-            inputs = child.inputs(step, rows, patches)
+            inputs = child.cut(step, rows, patches)
             core = child.core(inputs)
-            error = child.decode(child(inputs), core) - child.cut(moment.truth, rows, patches)
+            error = child.decode(child(inputs), core) - moment.truth.cut(rows, patches).to(
+                child.device
+            )
             self._sums[ALONE] += _weighed(error, child.fluid(core), moment).sum(1)
         self.patch_count += count
 
@@ -108,7 +105,7 @@ class ErrorDecomposition:
             folds.append(torch.nn.functional.one_hot(cells, size).sum(1).double())
         for region in blocks(grid.shape, SAMPLED_CELLS):
             error = Difference(moment.predictions[SURROGATE], moment.truth).read(0, region)
-            sums = _weighed(error, fluid_cells(moment.solids, region, error.device), moment)
+            sums = _weighed(error, fluid_in(moment.solids, region, error.device), moment)
             parts = [fold[:, span] for fold, span in zip(folds, region, strict=True)]
             self._sums[BLENDED] += multiply_axes(sums, parts)
 

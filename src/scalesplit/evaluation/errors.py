@@ -6,9 +6,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from scalesplit.execution.frames import Frames, Values
 from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.regions import Region
+from scalesplit.model.frames import Frames, Values
+from scalesplit.model.normalization import fluid_cells
 
 PerChannel = Float[Tensor, " channel"]
 
@@ -26,15 +27,31 @@ class ErrorSums:
         # Sums of squares, then plain sums, of the error, the truth and the prediction.
         self.squares = torch.zeros(3, channels, dtype=torch.float64)
         self.totals = torch.zeros(3, channels, dtype=torch.float64)
-        self.error, self.truth, _ = self.squares
+        self.error = self.squares[0]
+        # The last two are measured from a sample, so that a large mean costs no digits.
+        self.offset: Tensor | None = None
 
     def add(self, prediction: Values, truth: Values, fluid: Tensor | None = None) -> None:
         self.cells += truth[0].numel() if fluid is None else int(fluid.sum())
-        for row, values in enumerate((prediction - truth, truth, prediction)):
+        if not self.cells:
+            return
+        if self.offset is None:
+            first = 0 if fluid is None else int(fluid.flatten().byte().argmax())
+            self.offset = truth.flatten(1)[:, first].to("cpu", torch.float64, copy=True)
+        offset = self.offset.to(truth.device).view(-1, 1, 1, 1)
+        for row, values in enumerate(
+            (prediction.double() - truth, truth - offset, prediction - offset)
+        ):
             values = values if fluid is None else torch.where(fluid, values, 0)
-            values = values.flatten(1).to(torch.float64, copy=True)
+            values = values.flatten(1)
             self.totals[row] += values.sum(1).cpu()
             self.squares[row] += values.square_().sum(1).cpu()
+
+    @property
+    def truth(self) -> PerChannel:
+        """The truth's sum of squares."""
+        assert self.offset is not None
+        return self.squares[1] + self.offset * (2 * self.totals[1] + self.cells * self.offset)
 
     def relative(self, squares: PerChannel) -> PerChannel:
         """NaN for a channel whose truth is all zero: it has no relative error."""
@@ -72,16 +89,16 @@ class Difference(Frames):
     """One field less another, computed as it is read."""
 
     def __init__(self, first: Frames, second: Frames) -> None:
-        super().__init__(first.grid, first.count, first.channels)
+        super().__init__(first.grid, first.count, first.channels, first.dtype)
         self.first, self.second = first, second
 
     def read(self, row: int, region: Region) -> Values:
         return self.first.read(row, region).cpu() - self.second.read(row, region).cpu()
 
 
-def fluid_cells(solids: Frames | None, region: Region, device: torch.device) -> Tensor | None:
+def fluid_in(solids: Frames | None, region: Region, device: torch.device) -> Tensor | None:
     """Where the first channel of `solids` marks no solid; None without solids."""
-    return None if solids is None else solids.read(0, region)[0].to(device) < 0.5
+    return None if solids is None else fluid_cells(solids.read(0, region))[0].to(device)
 
 
 def compare(
@@ -91,7 +108,7 @@ def compare(
     sums = {name: ErrorSums(truth.channels) for name in candidates}
     for region in workspace.regions(truth.grid, truth.channels):
         target = truth.read(0, region).to(workspace.device)
-        fluid = fluid_cells(solids, region, workspace.device)
+        fluid = fluid_in(solids, region, workspace.device)
         for name, frames in candidates.items():
             sums[name].add(frames.read(0, region).to(workspace.device), target, fluid)
     return sums

@@ -1,34 +1,40 @@
 """One-step and rollout scores on test data (appendix C), always beside persistence."""
 
-import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
 import torch
-from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.data import splits
 from scalesplit.data.dataset import Dataset, Pair
-from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
-from scalesplit.evaluation.following import MEASURES, PERSISTENCE, SURROGATE, follow
-from scalesplit.execution.forecaster import Forecaster
+from scalesplit.evaluation.driver import MEASURES, PERSISTENCE, SURROGATE, Driver, RolloutStep
+from scalesplit.evaluation.held_out import Role, held_out, rollout_segments
+from scalesplit.execution.matching import open_for
+from scalesplit.execution.storage import as_model
+from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
+from scalesplit.grid.regions import whole
 from scalesplit.memory import Budget
 from scalesplit.progress import note, track
 
-Role = Literal["test", "validation"]
+# Takes a predicted and a simulated frame, each (channel, x, y, z) in physical units.
+UserMetric = Callable[[np.ndarray, np.ndarray], float]
 
 
 def evaluate(
-    model: Forecaster,
-    data: Dataset | None = None,
+    model: Surrogate | str | Path,
+    data: Dataset | str | Path | None = None,
     *,
     steps: int | None = None,
     split: Role = "test",
+    metrics: Mapping[str, UserMetric] | None = None,
+    extrapolate: bool = False,
     memory: str | int | None = None,
 ) -> dict[str, Any]:
     """Score a model on frames that it has not seen; by default on its own data's test set.
@@ -36,110 +42,117 @@ def evaluate(
     Returns plain JSON values. An error is None where it is undefined: for a channel that is zero
     everywhere, and for a rollout that diverged.
     """
-    data = open_for(model) if data is None else data
-    pairs = unseen_pairs(model, data, split)
-    protocol = model.specification.protocol
+    model = as_model(model)
+    data, protocol = open_for(model, data), model.specification.protocol
     wanted = protocol.steps if steps is None else steps
-    if wanted < 1:
+    if not isinstance(wanted, Integral) or wanted < 1:
         raise ScaleSplitError(f"A rollout needs at least one step, not {wanted}.")
-    segments = rollout_segments(pairs, wanted, protocol.segment)
-    length = len(segments[0])
+    own = UserScores(metrics or {})
+    test = held_out(model, data, split, extrapolate)
+    cases = splits.pairs_by_case(data, test.pairs)
+    length = min(len(rollout_segments(pairs, wanted)[0]) for pairs in cases.values())
     if length < wanted:
         note(f"Rollouts are shortened from {wanted} steps to {length} to fit the {split} set.")
-    workspace = Workspace(Budget(memory), model.device)
     # A rollout's first step is also a one-step prediction, so it is made once.
-    starts = {segment[0]: segment for segment in segments}
+    starts = {chain[0]: chain for chain in rollout_segments(test.pairs, length, protocol.segment)}
+    driver = Driver(model, data, Workspace(Budget(memory), model.device), test.limits)
+    corrections = Corrections()
     tables = {
-        pair: _score(model, data, starts.get(pair, [pair]), workspace)
-        for pair in track(pairs, "Evaluating", len(pairs))
+        pair: driver.score(starts.get(pair, [pair]), [corrections.add, own.add])
+        for pair in track(test.pairs, "Evaluating", len(test.pairs))
     }
-    one_step = torch.stack([table[0] for table in tables.values()])
-    rollout = torch.stack([tables[pair] for pair in starts])
+
+    def stacked(pairs: Sequence[Pair], by_pair: Mapping[Pair, Tensor]) -> tuple[Tensor, Tensor]:
+        rollouts = [by_pair[pair] for pair in pairs if pair in starts]
+        return torch.stack([by_pair[pair][0] for pair in pairs]), torch.stack(rollouts)
+
+    one_step, rollout = stacked(test.pairs, tables)
     scores: dict[str, Any] = {
         "data": data.name,
-        "split": f"{split}: {splits.describe(pairs)}",
+        "split": f"{split}: {splits.describe(test.pairs)}",
         "rollout_steps": length,
-        "rollout_count": len(segments),
+        "rollout_count": len(starts),
         "diverged_rollouts": int(rollout.isinf().flatten(1).any(1).sum()),
+        "extrapolated": test.exceeded,
+        "mean_corrections": corrections.summary(model.channels),
         **_summary(one_step, rollout),
     }
+    if own.metrics:
+        values = dict(zip(test.pairs, map(torch.stack, own.rollouts), strict=True))
+        scores["metrics"] = _summary(*stacked(test.pairs, values), list(own.metrics))
     scores["channels"] = {
         name: _summary(one_step[..., [index]], rollout[..., [index]])
         for index, name in enumerate(model.channels)
     }
+    scores["cases"] = [
+        {
+            "name": data.case_name(case),
+            "parameters": data.parameters(pairs[0].trajectory),
+            **_summary(*stacked(pairs, tables)),
+        }
+        for case, pairs in cases.items()
+    ]
     return scores
 
 
-def open_for(model: Forecaster, path: str | Path | None = None, **reading: Any) -> Dataset:
-    """Open data for a model: by default its own, which are read as they were in training."""
-    origin = model.specification.provenance.origin or {}
-    if path is None and not origin:
-        raise ScaleSplitError("This model learned from arrays in memory; pass the data to use.")
-    if path is None or Path(path).resolve() == Path(origin.get("path", "")).resolve():
-        return open_dataset(**origin | reading)
-    return open_dataset(path, **reading)
+class Corrections:
+    """By how much the steps were shifted to hold the means that the data conserve."""
+
+    def __init__(self) -> None:
+        self.shifts: list[Tensor] = []
+        self.changes: list[Tensor] = []
+
+    def add(self, step: RolloutStep) -> None:
+        if step.correction is not None:
+            self.shifts.append(step.correction.double().cpu())
+        if step.step == 1:
+            sums = step.errors[PERSISTENCE]
+            self.changes.append(sums.error / sums.cells)
+
+    def summary(self, channels: Sequence[str]) -> dict[str, dict[str, float | None]]:
+        """The root mean square of the shift, and its share of the simulation's change in a step."""
+        if not self.shifts:
+            return {}
+        shifts = torch.stack(self.shifts).square().mean(0).sqrt()
+        shares = shifts / torch.stack(self.changes).mean(0).sqrt()
+        return {
+            name: {"per_step": _number(shift), "share_of_change": _number(share)}
+            for name, shift, share in zip(channels, shifts, shares, strict=True)
+            if shift > 0
+        }
 
 
-def unseen_pairs(model: Forecaster, data: Dataset, split: Role = "test") -> list[Pair]:
-    """The split of the model's own data; of other data, every pair that training did not see."""
-    model.problem.require_same(data, data.name)
-    provenance = model.specification.provenance
-    digests = splits.frame_digests(data)
-    # Data too short to split cannot be the training data.
-    with contextlib.suppress(ScaleSplitError):
-        parts = splits.split_pairs(data)
-        if splits.fingerprint(digests, parts) == provenance.fingerprint:
-            return list(getattr(parts, split))
-    seen = set(provenance.seen_frames)
-    trajectories = (data.given_split or {}).get(split) or range(data.trajectory_count)
-    pairs = [
-        pair
-        for trajectory in trajectories
-        for pair in data.pairs(trajectory)
-        if not {digests[trajectory, pair.start], digests[trajectory, pair.end]} & seen
-    ]
-    if not pairs:
-        raise ScaleSplitError(f"{data.name} has no pair of frames that the model has not seen.")
-    for choose in (min, max):
-        model.problem.require_interval(choose(pair.interval for pair in pairs), data.name)
-    return pairs
+class UserScores:
+    """A user's own metrics, of the surrogate and of persistence."""
+
+    def __init__(self, metrics: Mapping[str, UserMetric]) -> None:
+        if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
+            raise ScaleSplitError("metrics must map names to functions of (prediction, truth).")
+        self.metrics = metrics
+        self.rollouts: list[list[Tensor]] = []
+
+    def add(self, step: RolloutStep) -> None:
+        if not self.metrics or step.truth is None:
+            return
+        self.rollouts += [[]] * (step.step == 1)
+        everywhere = whole(step.truth.grid.shape)
+        table = torch.full((len(self.metrics), 2, 1), torch.inf, dtype=torch.float64)
+        for row, metric in enumerate(self.metrics.values()):
+            for column, method in enumerate((SURROGATE, PERSISTENCE)):
+                if method in step.predictions:
+                    # Copies, since the rollout goes on from the originals.
+                    pair = (
+                        frames.read(0, everywhere).numpy(force=True).copy()
+                        for frames in (step.predictions[method], step.truth)
+                    )
+                    table[row, column] = float(metric(*pair))
+        self.rollouts[-1].append(table)
 
 
-def rollout_segments(
-    pairs: Sequence[Pair], steps: int, frames: int | None = None
-) -> list[list[Pair]]:
-    """Chains of `steps` pairs, or of as many as there are, that share no frame.
-
-    With `frames`, a chain starts at most every so many frames.
-    """
-    following = {(pair.trajectory, pair.start): pair for pair in pairs}
-    chains = []
-    for pair in pairs:
-        chain = [pair]
-        while len(chain) < steps and (pair.trajectory, chain[-1].end) in following:
-            chain.append(following[pair.trajectory, chain[-1].end])
-        chains.append(chain)
-    length, free = max(map(len, chains)), (-1, -1)
-    segments = []
-    for chain in chains:
-        first = chain[0]
-        if len(chain) == length and (first.trajectory, first.start) >= free:
-            segments.append(chain)
-            free = first.trajectory, max(chain[-1].end + 1, first.start + (frames or 0))
-    return segments
-
-
-def _score(
-    model: Forecaster, data: Dataset, segment: Sequence[Pair], workspace: Workspace
-) -> Float[Tensor, "step measure model_and_persistence channel"]:
-    moments = follow(model, data, segment, workspace)
-    return torch.stack([moment.scores((SURROGATE, PERSISTENCE)) for moment in moments])
-
-
-def _summary(one_step: Tensor, rollout: Tensor) -> dict[str, Any]:
+def _summary(one_step: Tensor, rollout: Tensor, names: Sequence[str] = MEASURES) -> dict[str, Any]:
     summary: dict[str, Any] = {}
     singles, steps = (table.nanmean(-1).nanmean(0) for table in (one_step, rollout))
-    for name, single, by_step in zip(MEASURES, singles, steps.unbind(1), strict=True):
+    for name, single, by_step in zip(names, singles, steps.unbind(1), strict=True):
         summary |= {
             f"one_step_{name}": _number(single[0]),
             f"persistence_{name}": _number(single[1]),

@@ -7,10 +7,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from scalesplit.evaluation.driver import PERSISTENCE, SIMULATION, SURROGATE, RolloutStep
 from scalesplit.evaluation.errors import compare
-from scalesplit.evaluation.following import PERSISTENCE, SIMULATION, SURROGATE, RolloutStep
-from scalesplit.execution.frames import Frames
 from scalesplit.execution.workspace import Workspace
+from scalesplit.model.frames import Frames
 
 # A level has drifted once it lies this factor outside all that the simulation showed.
 LEVELS = {"standard deviation": 1.5, "change per step": 2.0}

@@ -1,7 +1,6 @@
 """Everything that a report says about a model, measured on one bounded set of rollouts."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,33 +8,28 @@ from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.data.dataset import Dataset, Pair
+from scalesplit.data.vertical import vertical_axis
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.decomposition import ErrorDecomposition
-from scalesplit.evaluation.following import (
-    PARENT_ALONE,
-    PERSISTENCE,
+from scalesplit.evaluation.driver import (
     SURROGATE,
+    Driver,
+    Metric,
     RolloutStep,
-    follow,
-    without_child,
 )
+from scalesplit.evaluation.held_out import held_out, rollout_segments
 from scalesplit.evaluation.physics.record import Physics
-from scalesplit.evaluation.scoring import rollout_segments, unseen_pairs
+from scalesplit.evaluation.scoring import Corrections
 from scalesplit.evaluation.stability import Stability
 from scalesplit.evaluation.views import Views, spread
+from scalesplit.execution.rollout import start_from
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
-from scalesplit.hardware import LazyCompile
 from scalesplit.progress import progress_bar
-from scalesplit.wind.rollouts.site import vertical_axis
 
 # The pairs whose error is taken apart; each costs about two more predictions.
 DISSECTED_PAIRS = 3
-# Seconds of prediction before a study compiles.
-PATIENCE = 60.0
 MOST_STEPS = 100_000
-
-Observer = Callable[[RolloutStep], None]
 
 
 @dataclass(frozen=True)
@@ -74,6 +68,9 @@ class Study:
     physics: Physics
     stability: Stability
     views: Views
+    corrections: Corrections
+    # The limits of the training data that the test data exceed.
+    extrapolated: list[str]
 
 
 def run_study(
@@ -81,10 +78,12 @@ def run_study(
     data: Dataset,
     workspace: Workspace,
     effort: Effort,
-    listeners: Sequence[Observer] = (),
+    listeners: Sequence[Metric] = (),
+    extrapolate: bool = False,
 ) -> Study:
     """`listeners` are shown each step of the first rollout."""
-    pairs, protocol = unseen_pairs(model, data), model.specification.protocol
+    test = held_out(model, data, extrapolate=extrapolate)
+    pairs, protocol = test.pairs, model.specification.protocol
     segments = rollout_segments(pairs, effort.steps or protocol.steps, protocol.segment)
     segments = [segments[index] for index in spread(len(segments), effort.rollouts)]
     starts = {segment[0] for segment in segments}
@@ -92,10 +91,10 @@ def run_study(
     chains = segments + [[others[index]] for index in spread(len(others), effort.pairs)]
     dissected = spread(len(chains), DISSECTED_PAIRS)
     compared = len(segments[0])
-    long_steps = max(effort.long_steps, compared)
 
-    alone = without_child(model)
-    methods = [SURROGATE, PERSISTENCE] + [PARENT_ALONE] * (alone is not None)
+    model = model.on(data.grid_of(segments[0][0].trajectory))
+    first = start_from(model, data, *segments[0][0][:2], None)
+    long_steps = max(first.within_forcing(effort.long_steps), compared)
     physics = Physics(model.problem, compared, long_steps, workspace.budget)
     workspace = Workspace(workspace.budget, workspace.device, workspace.folder, physics.reserve)
     decomposition = None if model.child is None else ErrorDecomposition(model, workspace)
@@ -105,23 +104,26 @@ def run_study(
     seconds: list[float] = []
     total = sum(map(len, chains)) + long_steps - compared
 
+    driver, corrections = (
+        Driver(model, data, workspace, test.limits, parent_alone=True),
+        Corrections(),
+    )
+
     def run(index: int, chain: Sequence[Pair], show: Callable[[float], None]) -> Tensor:
-        scores, first = [], index == 0
-        observers: list[Observer] = [stability.add, physics.add, views.add, *listeners] * first
-        steps = long_steps * first
-        for moment in follow(model, data, chain, workspace, parent_alone=alone, steps=steps):
-            if moment.truth is not None:
-                _require_finite(moment, data, chain)
-                scores.append(moment.scores(methods))
-            for observe in observers:
-                observe(moment)
-            if SURROGATE in moment.predictions:
-                seconds.append(moment.seconds)
-                if decomposition and moment.step == 1 and index in dissected:
-                    decomposition.add(moment)
+        def dissect(step: RolloutStep) -> None:
+            if SURROGATE in step.predictions:
+                seconds.append(step.seconds)
+                if decomposition and step.step == 1 and index in dissected and step.model is model:
+                    decomposition.add(step)
             show(len(seconds) / total)
+
+        first = index == 0
+        on_first: list[Metric] = [stability.add, physics.add, views.add, *listeners]
+        scores = driver.score(
+            chain, [*on_first * first, corrections.add, dissect], long_steps * first
+        )
         stability.close()
-        return torch.stack(scores)
+        return scores
 
     with progress_bar("Measuring") as show:
         tables = [run(index, chain, show) for index, chain in enumerate(chains)]
@@ -131,7 +133,7 @@ def run_study(
         test_pairs=pairs,
         segments=segments,
         long_steps=long_steps,
-        methods=methods,
+        methods=driver.methods,
         one_step=torch.stack([table[0] for table in tables]),
         rollouts=torch.stack(tables[: len(segments)]),
         seconds=seconds,
@@ -139,28 +141,6 @@ def run_study(
         physics=physics,
         stability=stability,
         views=views,
+        corrections=corrections,
+        extrapolated=test.exceeded,
     )
-
-
-def _require_finite(moment: RolloutStep, data: Dataset, chain: Sequence[Pair]) -> None:
-    """Bad data must not pass for a diverged model."""
-    _, truth, start = moment.errors[PERSISTENCE].squares.isfinite().all(1)
-    if not (truth and start):
-        frame = chain[moment.step - 1].end if start else chain[0].start
-        raise ScaleSplitError(
-            f"Frame {frame} of trajectory {chain[0].trajectory} of {data.name} holds NaN or "
-            "infinite values."
-        )
-
-
-@contextlib.contextmanager
-def patient(model: Surrogate) -> Iterator[None]:
-    """Put off compiling, which a short study would never repay."""
-    usual = [operator.patience for operator in model.operators]
-    for operator in model.operators:
-        operator.patience = LazyCompile(PATIENCE)
-    try:
-        yield
-    finally:
-        for operator, patience in zip(model.operators, usual, strict=True):
-            operator.patience = patience

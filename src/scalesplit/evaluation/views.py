@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from scalesplit.evaluation.following import SURROGATE, RolloutStep
-from scalesplit.execution.frames import Frames
+from scalesplit.evaluation.driver import SURROGATE, RolloutStep
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import Region
+from scalesplit.model.frames import Frames
 
 MOST_STEPS = 16
 # Over all planes, channels and steps of one field: this bounds the size of the page.

@@ -7,18 +7,20 @@ import logging
 import math
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from scalesplit.data.fields import channel_names
 from scalesplit.errors import ScaleSplitError
+from scalesplit.execution.storage import as_model
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.files import refuse_existing, staged
 from scalesplit.grid.regions import whole
 from scalesplit.grid.tiling import hann_layout
 from scalesplit.memory import GIB
-from scalesplit.paper.baselines.base import Baseline
 
 # The first that samples 3D grids.
 OPSET = 20
@@ -35,17 +37,23 @@ class _Step(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, state: Tensor, static: Tensor | None = None) -> Tensor:
-        return self.model(state, static=static)
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        given: dict[str, Any] = {"static": inputs.get("static")}
+        if "forcing" in inputs:
+            given["forcing"] = inputs["forcing"], inputs["next_forcing"]
+        if "parameters" in inputs:
+            names = self.model.problem.varied
+            given["parameters"] = dict(zip(names, inputs["parameters"].unbind(), strict=True))
+        return self.model(inputs["state"], extrapolate=True, **given)
 
 
-def export(model: Surrogate, out: str | Path, *, overwrite: bool = False) -> float:
+def export(model: Surrogate | str | Path, out: str | Path, *, overwrite: bool = False) -> float:
     """Write the float32 step from `state` to `next_state`, both (channel, x, y, z).
 
     A model that learned from several geometries has a second input, `static`. Returns how far ONNX
     Runtime's result lies from PyTorch's, as a share of the predicted change.
     """
-    out = Path(out).expanduser()
+    out, model = Path(out).expanduser(), as_model(model)
     if out.suffix.lower() != ".onnx":
         raise ScaleSplitError(f"{out} must end in .onnx.")
     refuse_existing(out, overwrite=overwrite)
@@ -65,7 +73,7 @@ def export(model: Surrogate, out: str | Path, *, overwrite: bool = False) -> flo
         with _quiet():
             program = torch.onnx.export(
                 step,
-                tuple(traced.values()),
+                kwargs={"inputs": traced},
                 input_names=list(traced),
                 output_names=["next_state"],
                 opset_version=OPSET,
@@ -77,7 +85,7 @@ def export(model: Surrogate, out: str | Path, *, overwrite: bool = False) -> flo
         session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
         (actual,) = session.run(None, {name: values.numpy() for name, values in probe.items()})
         with torch.no_grad():
-            difference = _difference(actual, step(**probe).numpy(), probe["state"].numpy())
+            difference = _difference(actual, step(probe).numpy(), probe["state"].numpy())
         if not difference <= TOLERANCE:
             raise ScaleSplitError(
                 f"ONNX Runtime's result is off by {difference:.2g} of the change; nothing written."
@@ -86,7 +94,7 @@ def export(model: Surrogate, out: str | Path, *, overwrite: bool = False) -> flo
 
 
 def _require_exportable(model: Surrogate) -> None:
-    if any(isinstance(part.network, Baseline) for part in model.operators):
+    if not all(part.network.exportable for part in model.operators):
         raise ScaleSplitError("Export takes the default and the paper's recipes, not a baseline.")
     patches = sum(
         math.prod(map(len, hann_layout(grid, part.patch, part.settings.overlap, whole(grid.shape))))
@@ -110,7 +118,11 @@ def _example(model: Surrogate, seed: int) -> dict[str, Tensor]:
     scalings = {"state": normalization.state}
     if model.problem.static_channels and model.load_static is None:
         scalings["static"] = normalization.static
-    return {
+    if model.problem.forcing:
+        scalings |= dict.fromkeys(("forcing", "next_forcing"), normalization.forcing)
+    middles = [sum(span) / 2 for span in model.problem.varied.values()]
+    parameters = {"parameters": torch.tensor(middles)} if middles else {}
+    return parameters | {
         name: scaling.inverse(
             torch.randn(len(scaling.mean), *model.grid.shape, generator=generator)
         )
@@ -137,6 +149,8 @@ def _describe(program: torch.onnx.ONNXProgram, model: Surrogate) -> None:
     program.model.metadata_props.update(
         channels=",".join(model.channels),
         static_channels=",".join(model.problem.static_channels),
+        forcing_channels=",".join(channel_names(model.problem.forcing)),
+        parameters=",".join(model.problem.varied),
         interval=repr(model.interval),
     )
 

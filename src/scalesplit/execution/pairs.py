@@ -1,79 +1,89 @@
-"""Time steps as an operator sees them: where each starts, and what goes with it."""
+"""Pairs of frames as a model sees them: the named inputs of each step, and where it ends."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import torch
+from jaxtyping import Int
 
 from scalesplit.data.dataset import Dataset, Pair
-from scalesplit.execution.frames import Frames, StoredFrames
-from scalesplit.execution.workspace import Workspace
-from scalesplit.grid.grid import Shape
-
-
-def _first() -> np.ndarray:
-    return np.zeros(1, int)
+from scalesplit.execution.stores import stored_forcing, stored_frames, stored_static
+from scalesplit.model.executor import mapped
+from scalesplit.model.frames import ChosenFrames, Frames, UniformFrames
+from scalesplit.model.specification import Problem
 
 
 @dataclass(frozen=True)
 class FramePairs:
-    """Step `i` goes from row `starts[i]` of `state` to row `ends[i]`, over `intervals[i]`.
+    """Row `i` of every input and of `target` belongs to step `i`. All lie on one grid."""
 
-    Its static inputs are row `trajectories[i]` of `static`, and its condition is row `i`. By
-    default there is one step, from the only row, whose end is unknown.
-    """
-
-    state: Frames
-    static: Frames | None
-    intervals: np.ndarray
-    starts: np.ndarray = field(default_factory=_first)
-    ends: np.ndarray = field(default_factory=_first)
-    trajectories: np.ndarray = field(default_factory=_first)
-    condition: Frames | None = None
+    inputs: dict[str, Frames]
+    target: Frames
 
     @classmethod
-    def of(cls, data: Dataset, pairs: Sequence[Pair]) -> "FramePairs":
-        """The pairs of a data set, left on disk."""
-        ends = [[(pair.trajectory, pair.start), (pair.trajectory, pair.end)] for pair in pairs]
-        frames, rows = np.unique(np.reshape(ends, (-1, 2)), axis=0, return_inverse=True)
-        trajectories, places = np.unique([pair.trajectory for pair in pairs], return_inverse=True)
-        return cls(
-            state=stored_frames(data, frames.tolist()),
-            static=stored_static(data, trajectories.tolist()),
-            intervals=np.array([pair.interval for pair in pairs]),
-            starts=rows.ravel()[0::2],
-            ends=rows.ravel()[1::2],
-            trajectories=places,
-        )
+    def of(
+        cls,
+        data: Dataset,
+        pairs: Sequence[Pair],
+        problem: Problem,
+        earlier: Sequence[int | None] | None = None,
+    ) -> "FramePairs":
+        """Left on disk. `earlier` holds the frame before each start, for a model that takes it."""
+        trajectories = [pair.trajectory for pair in pairs]
+        columns = [[pair.start for pair in pairs], [pair.end for pair in pairs]]
+        if earlier is not None:
+            starts = zip(earlier, columns[0], strict=True)
+            columns.append([start if frame is None else frame for frame, start in starts])
+        listed = [place for column in columns for place in zip(trajectories, column, strict=True)]
+        places, found = np.unique(listed, axis=0, return_inverse=True)
+        starts_at, ends_at, *earlier_at = found.reshape(len(columns), -1)
+        frames = stored_frames(data, places.tolist(), problem.dtype)
+
+        def uniform(rows: list[list[float]], dtype: torch.dtype = torch.float32) -> Frames:
+            return UniformFrames(torch.tensor(rows, dtype=dtype), frames.grid)
+
+        inputs: dict[str, Frames] = {
+            "state": ChosenFrames(frames, starts_at),
+            "interval": uniform([[problem.ratio(pair.interval)] for pair in pairs]),
+        }
+        distinct, rows = np.unique(trajectories, return_inverse=True)
+        if static := stored_static(data, distinct.tolist()):
+            inputs["static"] = ChosenFrames(static, rows)
+        if earlier is not None:
+            inputs["previous"] = ChosenFrames(frames, earlier_at[0])
+            inputs["has_previous"] = uniform([[frame is not None] for frame in earlier])
+        if problem.forcing:
+            forcing = stored_forcing(data, places.tolist(), problem.dtype)
+            inputs["forcing"] = ChosenFrames(forcing, starts_at)
+            inputs["next_forcing"] = ChosenFrames(forcing, ends_at)
+        if problem.varied:
+            values = map(data.parameters, trajectories)
+            table = [[row[name] for name in problem.varied] for row in values]
+            inputs["parameters"] = uniform(table, torch.float64)
+        return cls(inputs, ChosenFrames(frames, ends_at))
 
     def __len__(self) -> int:
-        return len(self.starts)
+        return self.target.count
 
-    def held(self, workspace: Workspace) -> "FramePairs":
-        static = self.static and workspace.hold(self.static)
-        return replace(self, state=workspace.hold(self.state), static=static)
+    @property
+    def state(self) -> Frames:
+        return self.inputs["state"]
 
-    def coarsened(self, shape: Shape, workspace: Workspace) -> "FramePairs":
-        static = self.static and workspace.coarsen(self.static, shape)
-        return replace(self, state=workspace.coarsen(self.state, shape), static=static)
+    def mapped(self, change: Callable[[Frames], Frames]) -> "FramePairs":
+        """With each store changed once: held in memory, say, or coarsened."""
+        inputs = mapped({**self.inputs, "target": self.target}, change)
+        target = inputs.pop("target")
+        return FramePairs(inputs, target)
+
+    def chosen(self, rows: Int[np.ndarray, " row"]) -> "FramePairs":
+        inputs = {name: ChosenFrames(frames, rows) for name, frames in self.inputs.items()}
+        return FramePairs(dict(inputs), ChosenFrames(self.target, rows))
+
+    def with_input(self, name: str, frames: Frames) -> "FramePairs":
+        return FramePairs(self.inputs | {name: frames}, self.target)
 
 
-def stored_frames(data: Dataset, frames: Sequence[Sequence[int]]) -> Frames:
-    """Rows for the given (trajectory, frame) pairs."""
-    return StoredFrames(
-        lambda row, region: data.read(frames[row][1], region, frames[row][0]),
-        data.grid,
-        len(frames),
-        len(data.channels),
-    )
-
-
-def stored_static(data: Dataset, trajectories: Sequence[int]) -> Frames | None:
-    if not data.static_channels:
-        return None
-    return StoredFrames(
-        lambda row, region: data.read_static(region, trajectories[row]),
-        data.grid,
-        len(trajectories),
-        len(data.static_channels),
-    )
+def earlier_frames(data: Dataset, trajectory: int) -> dict[int, int]:
+    """For each frame that has one, the frame one step before it."""
+    return {pair.end: pair.start for pair in data.pairs(trajectory)}

@@ -26,8 +26,11 @@ def joined() -> Iterator[None]:
     """Work with torchrun's other ranks within this block; only the first one speaks."""
     backend = "gloo"
     if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-        backend = "cpu:gloo,cuda:nccl"
+        cards, local = torch.cuda.device_count(), int(os.environ["LOCAL_WORLD_SIZE"])
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % cards)
+        # NCCL refuses two processes on one card, and Windows has none; Gloo takes CUDA tensors too.
+        if local <= cards and distributed.is_nccl_available():
+            backend = "cpu:gloo,cuda:nccl"
     distributed.init_process_group(backend, timeout=TIMEOUT)
     token = _place.set((distributed.get_rank(), distributed.get_world_size()))
     console.quiet = not leads()

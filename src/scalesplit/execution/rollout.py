@@ -1,33 +1,156 @@
-"""Rollouts from frames on disk, which never need a whole frame in memory."""
+"""The one rollout. It never needs a whole frame in memory."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from scalesplit.execution.forecaster import Forecaster
-from scalesplit.execution.frames import Frames
-from scalesplit.execution.pairs import FramePairs
+from scalesplit.data.dataset import Dataset
+from scalesplit.errors import ScaleSplitError
+from scalesplit.execution.geometries import geometry_digest
+from scalesplit.execution.limits import Limits, require_bounded
+from scalesplit.execution.moments import Moments
+from scalesplit.execution.pairs import earlier_frames
+from scalesplit.execution.stores import stored_forcing, stored_frames, stored_static
 from scalesplit.execution.workspace import Workspace
+from scalesplit.hardware import can_compile, compilation
+from scalesplit.model.frames import Frames, UniformFrames
+from scalesplit.model.noise import NoiseFrames
+from scalesplit.model.split import Prediction, SplitModel
+
+# Compiling takes up to a minute and saves a quarter of a step at least, where it saves anything.
+SECONDS_WORTH_COMPILING = 240.0
+
+
+@dataclass(frozen=True)
+class Start:
+    """All that a rollout is told. Each field is row 0 of its frames."""
+
+    state: Frames
+    static: Frames | None = None
+    previous: Frames | None = None
+    parameters: Mapping[str, float | Tensor] = field(default_factory=dict)
+    # The prescribed fields after so many steps.
+    forcing: Callable[[int], Frames] | None = None
+    forced_steps: int | None = None
+    # Of the random draws; None gives the best estimate.
+    seed: tuple[int, ...] | None = None
+
+    def held(self, workspace: Workspace) -> "Start":
+        """With its frames in memory, where they fit."""
+        return replace(
+            self,
+            state=workspace.hold(self.state),
+            static=self.static and workspace.hold(self.static),
+            previous=self.previous and workspace.hold(self.previous),
+        )
+
+    def within_forcing(self, steps: int) -> int:
+        """So many steps, or as many as the forcing is known for."""
+        return steps if self.forced_steps is None else min(steps, self.forced_steps)
+
+    def sources(self, model: SplitModel, step: int, interval: float) -> dict[str, Frames]:
+        """The named inputs of a step from this state, which lies `step` steps into the rollout."""
+        problem, design, grid = model.problem, model.specification.architecture, model.grid
+
+        def uniform(*values: float | Tensor, dtype: torch.dtype = torch.float32) -> Frames:
+            row = [torch.as_tensor(value, dtype=dtype, device=model.device) for value in values]
+            return UniformFrames(torch.stack(row)[None], grid)
+
+        sources = {"state": self.state, "interval": uniform(problem.ratio(interval))}
+        if self.static is not None:
+            sources["static"] = self.static
+        if design.previous:
+            sources["previous"] = self.previous or self.state
+            sources["has_previous"] = uniform(self.previous is not None)
+        if self.forcing is not None:
+            sources |= {"forcing": self.forcing(step), "next_forcing": self.forcing(step + 1)}
+        if problem.varied:
+            values = (self.parameters[name] for name in problem.varied)
+            sources["parameters"] = uniform(*values, dtype=torch.float64)
+        if design.noise_channels and self.seed is None:
+            sources["noise"] = uniform(*[0] * design.noise_channels)
+        elif design.noise_channels and self.seed is not None:
+            sources["noise"] = NoiseFrames([(*self.seed, step)], grid, design.noise_channels)
+        return sources
+
+
+def start_from(
+    model: SplitModel, data: Dataset, trajectory: int, frame: int, limits: Limits | None
+) -> Start:
+    """From a frame of data that `matching` has fitted to the model, checked against `limits`."""
+    count, problem = data.frame_count(trajectory), model.problem
+    if not -count <= frame < count:
+        raise ScaleSplitError(f"{data.name} has frames 0 to {count - 1}, and no frame {frame}.")
+    frame, earlier = frame % count, earlier_frames(data, trajectory)
+    later = {start: end for end, start in earlier.items()}
+    chain = [frame]
+    while problem.forcing and chain[-1] in later:
+        chain.append(later[chain[-1]])
+
+    def forcing(step: int) -> Frames:
+        if step >= len(chain):
+            raise ScaleSplitError(
+                f"{data.name} holds the forcing for {len(chain) - 1} steps after frame {frame}; "
+                "ask for no more, or start from an earlier frame."
+            )
+        return stored_forcing(data, [(trajectory, chain[step])], problem.dtype)
+
+    def stored(index: int) -> Frames:
+        return stored_frames(data, [(trajectory, index)], problem.dtype)
+
+    takes_previous = model.specification.architecture.previous and frame in earlier
+    start = Start(
+        stored(frame),
+        stored_static(data, [trajectory]),
+        stored(earlier[frame]) if takes_previous else None,
+        data.parameters(trajectory),
+        forcing if problem.forcing else None,
+        len(chain) - 1 if problem.forcing else None,
+    )
+    if limits is not None:
+        typed = data.case_data(trajectory)[0].store.options.parameters or ()
+        limits.require_parameters(problem, data.parameters(trajectory), typed, data.name)
+        if problem.has_solids:
+            solids = data.statics.mask(trajectory)
+            limits.require_geometry(model, geometry_digest(solids), data.name)
+        limits.require_state(model, start.state, start.static, f"Frame {frame} of {data.name}")
+    if start.previous is not None and not _is_finite(start.previous):
+        return replace(start, previous=None)
+    return start
+
+
+def _is_finite(frames: Frames) -> bool:
+    return bool(Moments.of(frames, 0).result()[0].isfinite().all())
 
 
 @torch.no_grad()
-def stream_rollout(
-    model: Forecaster,
-    start: Frames,
-    static: Frames | None,
-    intervals: Sequence[float],
+def rollout(
+    model: SplitModel,
+    start: Start,
+    intervals: Sequence[float] | np.ndarray,
     workspace: Workspace,
-) -> Iterator[Frames]:
-    """Yield each predicted frame as row 0 of frames that are the caller's to read or change.
+) -> Iterator[Prediction]:
+    """Yield each step's prediction, whose frame is the caller's to read or change.
 
     Raises `DivergedError` instead of yielding a frame that has blown up.
     """
-    state = workspace.hold(start)
-    for step, interval in enumerate(intervals, start=1):
-        following = workspace.allocate(model.grid, 1, start.channels)
-        model.advance(FramePairs(state, static, np.array([interval])), following, workspace)
-        for region in workspace.regions(model.grid, start.channels):
-            model.require_bounded(following.read(0, region), step)
-        state = following
-        yield state
+    start = start.held(workspace)
+    takes_previous, compiled = model.specification.architecture.previous, False
+    gains = any(operator.network.gains_by_compiling(model.device) for operator in model.operators)
+    for step, interval in enumerate(intervals):
+        began = time.perf_counter()
+        with compilation(compiled):
+            prediction = model.step(start.sources(model, step, interval), workspace)
+        # The first step also pays for libraries setting themselves up.
+        if step == 1 and gains:
+            left = (time.perf_counter() - began) * (len(intervals) - 2)
+            compiled = left > SECONDS_WORTH_COMPILING and can_compile(model.device.type)
+        for region in workspace.regions(model.grid, len(model.channels)):
+            require_bounded(model, prediction.state.read(0, region), step + 1)
+        previous = start.state if takes_previous else None
+        start = replace(start, state=prediction.state, previous=previous)
+        yield prediction

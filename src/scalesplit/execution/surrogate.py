@@ -1,143 +1,241 @@
-"""The surrogate: a Parent's coarse forecast conditions a Child's patches (equations 1 to 4)."""
+"""A trained model as its user calls it."""
 
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from scalesplit.errors import DivergedError, ScaleSplitError
-from scalesplit.execution.bulk import Bulk
-from scalesplit.execution.forecaster import Forecaster
-from scalesplit.execution.frames import ComputedFrames, Frames, Interpolated, Values
-from scalesplit.execution.pairs import FramePairs
+from scalesplit.data.fields import channel_names
+from scalesplit.errors import ScaleSplitError
+from scalesplit.execution.arrays import Restore, as_tensor
+from scalesplit.execution.geometries import solid_digest
+from scalesplit.execution.limits import Limits
+from scalesplit.execution.matching import require_same_cells
+from scalesplit.execution.rollout import Start, rollout
 from scalesplit.execution.workspace import Workspace
-from scalesplit.grid.grid import Shape
-from scalesplit.grid.regions import Region, whole
-from scalesplit.grid.resampling import coarse_shape, coarsen_grid
-from scalesplit.hardware import Precision, choose_dtype
-from scalesplit.model.operator import Operator
+from scalesplit.grid.grid import Grid
+from scalesplit.memory import Budget
+from scalesplit.model.executor import Executor
+from scalesplit.model.frames import Frames, HeldFrames, is_traced
+from scalesplit.model.normalization import fluid_cells
 from scalesplit.model.specification import Specification
+from scalesplit.model.split import SplitModel
 
-# A rollout has diverged once it lies this many times farther from the mean than any training value.
-DIVERGENCE_FACTOR = 20
+Array = TypeVar("Array")
 
 
-class Surrogate(Forecaster):
-    """Advances a (channel, x, y, z) field in physical units by one time step."""
+class Given(TypedDict, total=False):
+    """What a call may be told besides the state; docs/api.md describes each."""
+
+    previous: Any
+    static: Any
+    forcing: Any
+    parameters: Mapping[str, Any] | None
+    interval: float | None
+    extrapolate: bool
+
+
+class Surrogate(SplitModel):
+    """Advances a (channel, x, y, z) field in physical units, or a batch of them, by one step."""
 
     def __init__(self, specification: Specification) -> None:
         super().__init__(specification)
-        architecture = specification.architecture
-        self.parent: Operator | None = None
-        self.child: Operator | None = None
-        # None for a Child that is told nothing.
-        self.coarse_shape: Shape | None = None
-        if architecture.parent is not None or architecture.condition == "input":
-            shape = architecture.coarse
-            shape = coarse_shape(self.grid.shape, shape) if isinstance(shape, int) else shape
-            if min(shape) < 2 or any(np.greater(shape, self.grid.shape)):
-                raise ScaleSplitError(f"A coarse grid of {shape} does not fit {self.grid.shape}.")
-            self.coarse_shape = shape
-            if architecture.parent is not None:
-                coarse = self.problem.model_copy(update={"grid": coarsen_grid(self.grid, shape)})
-                self.parent = Operator(coarse, architecture.parent)
-        if architecture.child is not None:
-            condition = None if self.coarse_shape is None else architecture.condition
-            self.child = Operator(self.problem, architecture.child, condition)
-        if not self.operators:
-            raise ScaleSplitError("A model needs a Parent, a Child or both.")
-        self.bulk = Bulk(self.operators[0].ranks) if architecture.bulk else None
-        self.use_precision("auto").eval()
+        # Supplies the training data's static inputs, if they were the same throughout.
+        self.load_static: Callable[[], Tensor] | None = None
+        self.trained_shape = self.grid.shape
 
-    @property
-    def operators(self) -> list[Operator]:
-        return [operator for operator in (self.parent, self.child) if operator is not None]
+    def on(self, grid: Grid) -> Self:
+        if not isinstance(grid, Grid):
+            raise ScaleSplitError(f"model.on takes a Grid, such as data.grid, not {grid!r}.")
+        require_same_cells(self.grid, grid, "This grid")
+        if grid == self.grid:
+            return self
+        twin = super().on(grid)
+        if grid.shape != self.grid.shape:
+            twin.load_static = None
+        return twin
 
-    @property
-    def device(self) -> torch.device:
-        return self.operators[0].device
+    def forward(self, state: Tensor, **given: Unpack[Given]) -> Tensor:
+        """One differentiable step, which `torch.func` can transform."""
+        return self._step(state, given, Executor(self.device))
 
-    def use_precision(self, precision: Precision) -> "Surrogate":
-        """Choose the precision of the networks' products, for the device that they are on."""
-        for operator in self.operators:
-            operator.network.dtype = choose_dtype(precision, self.device)
-        return self
+    @torch.no_grad()
+    def predict(self, state: Array, **given: Unpack[Given]) -> Array:
+        """The best estimate of the next state, as an array, tensor or DataArray like `state`."""
+        return self._step(state, given, Workspace(Budget(), self.device))
 
-    def advance(self, step: FramePairs, following: Frames, workspace: Workspace) -> None:
-        """Predict a single step into row 0 of `following`; neither end need fit in memory."""
-        if self.coarse_shape is not None:
-            step = self.conditioned(step, step.coarsened(self.coarse_shape, workspace), workspace)
-        regions = workspace.regions(self.grid, len(self.channels))
-        if self.child is not None and self.child.takes_whole_grid:
-            regions = [whole(self.grid.shape)]
-        for region in regions:
-            if self.child is not None:
-                following.write(0, region, self.child.predict(step, 0, region, workspace))
-            else:
-                following.write(0, region, self._interpolated(step, region))
-        if self.bulk is not None:
-            self.bulk.correct(step, following, regions)
-
-    def _interpolated(self, step: FramePairs, region: Region) -> Values:
-        """The prediction without a Child. Solid cells keep their values, as they do with one."""
-        assert step.condition is not None
-        forecast = step.condition.read(0, region)
-        if step.static is None or not self.problem.has_solids:
-            return forecast
-        fluid = step.static.read(0, region)[0].to(self.device) < 0.5
-        return torch.where(fluid, forecast, step.state.read(0, region).to(self.device))
-
-    def conditioned(
+    def rollout(
         self,
-        steps: FramePairs,
-        coarse: FramePairs,
-        workspace: Workspace,
+        state: Array,
+        steps: int,
         *,
-        target: bool = False,
-        live: bool = False,
-    ) -> FramePairs:
-        """`steps` with the Parent's forecasts from `coarse` as their condition.
+        members: int | None = None,
+        seed: int = 0,
+        **given: Unpack[Given],
+    ) -> Iterator[Array]:
+        """Yield the `steps` states after `state`; raises `DivergedError` instead of a bad one.
 
-        With `target`, the true coarse future stands in for them. Those that are `live` are made
-        anew for every patch, so that they follow a Parent in training and pass gradients to it.
+        With `members`, each has a leading axis of so many random realizations.
         """
-        grid, everywhere = coarse.state.grid, whole(coarse.state.grid.shape)
+        for name, value, least in (("steps", steps, 0), ("members", members, 1), ("seed", seed, 0)):
+            if not (isinstance(value, Integral) and value >= least) and value is not None:
+                raise ScaleSplitError(f"{name} must be a whole number from {least}, not {value!r}.")
+        require_members(self, members)
+        starts, interval, shape, restore = self._starts(state, given, steps)
+        workspace = Workspace(Budget(), self.device)
+        intervals = np.broadcast_to(interval, steps)
+        rollouts = [
+            rollout(self, replace(start, seed=(seed, member, index)), intervals, workspace)
+            for member in range(members or 1)
+            for index, start in enumerate(starts)
+        ]
+        shape = shape if members is None else (members, *shape)
+        return (
+            restore(self._gathered([step.state for step in predictions], shape))
+            for predictions in zip(*rollouts, strict=True)
+        )
 
-        def condition(index: int) -> Values:
-            if target or self.parent is None:
-                row = (coarse.ends if target else coarse.starts)[index]
-                forecast = coarse.state.read(row, everywhere).to(self.device)
-            else:
-                forecast = self.parent.predict(coarse, index, everywhere, workspace)
-            return self.as_condition(forecast, coarse, index)
+    def _step(self, state: Any, given: Given, executor: Executor) -> Any:
+        starts, interval, shape, restore = self._starts(state, given, 1)
+        steps = [self.step(start.sources(self, 0, interval), executor) for start in starts]
+        return restore(self._gathered([step.state for step in steps], shape))
 
-        conditions: Frames = ComputedFrames(condition, grid, len(steps), len(self.channels))
-        if not live:
-            conditions = workspace.allocate(grid, len(steps), len(self.channels))
-            for index in range(len(steps)):
-                conditions.write(index, everywhere, condition(index))
-        return replace(steps, condition=Interpolated(conditions, self.grid, self.device))
+    def _gathered(self, frames: Sequence[Frames], shape: Sequence[int]) -> Tensor:
+        """A copy, so that nothing that the caller does to it changes a rollout."""
+        return torch.stack([each.read(0, np.s_[:, :, :]) for each in frames]).reshape(*shape)
 
-    def as_condition(self, forecast: Values, coarse: FramePairs, index: int) -> Values:
-        """A coarse field at the end of step `index`, in the form that the Child learned from."""
-        everywhere = whole(coarse.state.grid.shape)
-        if self.child is not None and self.child.condition == "change":
-            return forecast - coarse.state.read(coarse.starts[index], everywhere).to(self.device)
-        if coarse.static is None:
-            return forecast
-        # What the file holds in solids would otherwise be interpolated into the fluid.
-        static = coarse.static.read(coarse.trajectories[index], everywhere).to(self.device)
-        return self.operators[0].filled(forecast, static)
+    def _starts(
+        self, state: Any, given: Given, steps: int
+    ) -> tuple[list[Start], float, Sequence[int], Restore]:
+        """A checked start for each entry of the batch."""
+        if unknown := sorted(given.keys() - Given.__annotations__.keys()):
+            known = ", ".join(Given.__annotations__)
+            raise ScaleSplitError(f"The model takes no '{unknown[0]}'; it takes {known}.")
+        problem, limits = self.problem, Limits(given.get("extrapolate", False))
+        interval = given.get("interval")
+        limits.require_interval(
+            problem, self.interval if interval is None else interval, "This call"
+        )
+        values, restore = as_tensor(state, self.channels, self.grid, problem.dtype, "The state")
+        batch = values.shape[:-4]
+        if not math.prod(batch):
+            raise ScaleSplitError("The batch of states is empty.")
 
-    def require_bounded(self, values: Values, step: int) -> None:
-        normalization = self.operators[-1].normalization
-        mean = normalization.state.mean.flatten().cpu()
-        # The mean's own size enters for constant channels, which have no range but do round.
-        limit = DIVERGENCE_FACTOR * normalization.peak.flatten().cpu() + 1e-4 * mean.abs()
-        lowest, highest = values.amin((1, 2, 3)).cpu(), values.amax((1, 2, 3)).cpu()
-        bounded = (highest - mean <= limit) & (mean - lowest <= limit)
-        if not bounded.all():
-            channel = self.channels[int(bounded.int().argmin())]
-            raise DivergedError(
-                f"The rollout diverged at step {step}: {channel} is far outside the training data."
+        def entries(field: Any, channels: tuple[str, ...], name: str) -> list[Frames]:
+            dtype = torch.float32 if channels is problem.static_channels else problem.dtype
+            tensor, _ = as_tensor(field, channels, self.grid, dtype, name, like=state)
+            # The extremes are finite only if every value is, and cost no copy.
+            if not (is_traced() or torch.stack(tensor.detach().aminmax()).isfinite().all()):
+                raise ScaleSplitError(f"{name} holds NaN or infinite values.")
+            return [HeldFrames(row[None], self.grid) for row in self._each(tensor, batch, 4, name)]
+
+        count, static = math.prod(batch), self._static(given.get("static"))
+        states = entries(values, self.channels, "The state")
+        statics = None if static is None else entries(static, problem.static_channels, "static")
+        previous = given.get("previous")
+        earlier = None if previous is None else entries(previous, self.channels, "previous")
+        at_step = self._forcing(given.get("forcing"), len(batch), steps)
+        parameters = {
+            name: self._each(_numbers(value, name), batch, 0, f"The parameter '{name}'")
+            for name, value in (given.get("parameters") or {}).items()
+        }
+
+        def start(index: int) -> Start:
+            def forcing(step: int) -> Frames:
+                assert at_step is not None
+                return entries(at_step(step), channel_names(problem.forcing), "forcing")[index]
+
+            own = {name: column[index] for name, column in parameters.items()}
+            found = Start(
+                states[index],
+                statics[index] if statics else None,
+                earlier[index] if earlier else None,
+                own,
+                forcing if at_step else None,
             )
+            self._require_known(found, limits, given.get("static") is not None)
+            return found
+
+        starts = list(map(start, range(count)))
+        return starts, self.interval if interval is None else interval, values.shape, restore
+
+    def _require_known(self, start: Start, limits: Limits, own_static: bool) -> None:
+        problem, traced = self.problem, is_traced()
+        # A stand-in has no value to check; its name is checked all the same.
+        numbers = {
+            name: problem.parameters.get(name, (0,))[0] if traced else torch.as_tensor(value).item()
+            for name, value in start.parameters.items()
+        }
+        limits.require_parameters(problem, numbers, numbers, "This call")
+        if traced:
+            return
+        if own_static and problem.has_solids and self.grid.shape == self.trained_shape:
+            assert start.static is not None
+            fluid = fluid_cells(start.static.read(0, np.s_[:, :, :]))[0]
+            limits.require_geometry(self, solid_digest(~fluid.numpy(force=True)), "static")
+        limits.require_state(self, start.state, start.static, "The state")
+
+    def _each(self, values: Tensor, batch: torch.Size, axes: int, name: str) -> Sequence[Tensor]:
+        """One for each entry of the batch, from one for all or one for each."""
+        leading, own = values.shape[: values.ndim - axes], values.shape[values.ndim - axes :]
+        if leading not in ((), batch):
+            raise ScaleSplitError(
+                f"{name} has the batch shape {tuple(leading)}, but the state has {tuple(batch)}."
+            )
+        return values.to(self.device).expand((*batch, *own)).reshape(-1, *own).unbind()
+
+    def _static(self, static: Any) -> Any:
+        names = self.problem.static_channels
+        if static is not None and not names:
+            raise ScaleSplitError("This model learned no static inputs, so it takes no static=.")
+        if static is not None or not names:
+            return static
+        if self.load_static is None:
+            raise ScaleSplitError(
+                "This model has no buildings of its own on this grid; pass static= with "
+                f"{', '.join(names)}."
+            )
+        return self.load_static()
+
+    def _forcing(self, forcing: Any, batch_axes: int, steps: int) -> Callable[[int], Any] | None:
+        """From one field for all times, one for each of the steps + 1 times, or a function."""
+        names = ", ".join(channel_names(self.problem.forcing))
+        if (forcing is None) == bool(names):
+            raise ScaleSplitError(
+                f"This model reads prescribed fields; pass forcing= with {names}."
+                if names
+                else "This model learned no prescribed fields, so it takes no forcing=."
+            )
+        if forcing is None or callable(forcing):
+            return forcing
+        if not isinstance(forcing, list | tuple) and np.ndim(forcing) <= batch_axes + 4:
+            return lambda _: forcing
+        if len(forcing) <= steps:
+            raise ScaleSplitError(
+                f"The forcing is needed at {steps + 1} times, the start and the end of each step, "
+                f"but {len(forcing)} were given."
+            )
+        if "time" in getattr(forcing, "dims", ()):
+            forcing = forcing.transpose("time", ...)
+        return forcing.__getitem__
+
+
+def require_members(model: SplitModel, members: int | None) -> None:
+    if (members or 1) > 1 and not model.specification.architecture.noise_channels:
+        raise ScaleSplitError(
+            "This model draws nothing at random, so all members would be the same; train one with "
+            "--set noise_channels=4."
+        )
+
+
+def _numbers(value: Any, name: str) -> Tensor:
+    try:
+        values = value if isinstance(value, Tensor) else torch.tensor(np.asarray(value, float))
+    except (TypeError, ValueError):
+        raise ScaleSplitError(f"The parameter '{name}' must be a number, not {value!r}.") from None
+    return values.double()

@@ -16,6 +16,8 @@ AXES = ("x", "y", "z")
 
 # Coordinates stored in float32 wobble by about this share of a cell.
 SPACING_TOLERANCE = 1e-2
+# Mean cell sizes that differ by less are one size, typed or stored with few digits.
+SAME_CELL = 2e-3
 _YES, _NO = ("true", "t", "yes", "1", "all"), ("false", "f", "no", "0", "none")
 
 
@@ -102,3 +104,31 @@ class Grid:
     def is_stretched(self, axis: int) -> bool:
         sizes = self.cell_sizes(axis)
         return bool(np.ptp(sizes) > SPACING_TOLERANCE * sizes.mean())
+
+
+def cell_difference(one: Grid, other: Grid) -> tuple[str, str, str] | None:
+    """Along which axis two grids have other cells, and each one's; their extents may differ."""
+    for axis in range(3):
+        if not _same_cells(one, other, axis):
+            ours, theirs = _cells(one, axis), _cells(other, axis)
+            return (
+                f"cells along {AXES[axis]}",
+                ours,
+                theirs if theirs != ours else "another stretching",
+            )
+    return None
+
+
+def _same_cells(one: Grid, other: Grid, axis: int) -> bool:
+    if not np.isclose(one.spacing[axis], other.spacing[axis], rtol=SAME_CELL, atol=0):
+        return False
+    if not (one.is_stretched(axis) or other.is_stretched(axis)):
+        return True
+    ours, theirs = one.cell_sizes(axis), other.cell_sizes(axis)
+    return len(ours) == len(theirs) and np.allclose(ours, theirs, SPACING_TOLERANCE, atol=0)
+
+
+def _cells(grid: Grid, axis: int) -> str:
+    if grid.is_stretched(axis):
+        return f"{grid.shape[axis]} stretched cells of {grid.spacing[axis]:.6g} on average"
+    return f"cells of {grid.spacing[axis]:.6g}"

@@ -40,3 +40,10 @@ def centre(shape: Shape, side: int) -> Region:
     """The middle of the grid, at most `side` cells along each axis."""
     x, y, z = (slice(max(size - side, 0) // 2, min((size + side) // 2, size)) for size in shape)
     return x, y, z
+
+
+def side(shape: Shape, axis: int, end: int) -> Region:
+    """The first (`end` 0) or last (`end` -1) plane of cells along an axis."""
+    index = end % shape[axis]
+    x, y, z = (slice(index, index + 1) if a == axis else whole(shape)[a] for a in range(3))
+    return x, y, z

@@ -5,6 +5,8 @@ that nothing wraps from an outlet to an inlet. They act in index space. Coarse p
 centres of equal shares of an axis, so both commute with reflections.
 """
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -71,18 +73,24 @@ def restriction_matrices(grid: Grid, coarse_shape: Shape) -> list[Float[np.ndarr
 
 
 def restrict(
-    read: Callable[[Region], np.ndarray], grid: Grid, coarse_shape: Shape, max_cells: int
-) -> Float[np.ndarray, "channel x y z"]:
-    """Apply D to a field that `read` supplies block by block."""
-    matrices = restriction_matrices(grid, coarse_shape)
+    read: Callable[[Region], Array],
+    grid: Grid,
+    coarse_shape: Shape,
+    max_cells: int,
+    convert: Callable[[np.ndarray], Any] = np.asarray,
+) -> Array:
+    """Apply D, in float64, to a field that `read` supplies block by block.
+
+    For a field of tensors, `convert` makes a tensor of each matrix.
+    """
+    matrices = list(map(convert, restriction_matrices(grid, coarse_shape)))
     parts = (
         multiply_axes(
-            read(region).astype(np.float64),
-            [matrix[:, span] for matrix, span in zip(matrices, region, strict=True)],
+            read(region), [matrix[:, span] for matrix, span in zip(matrices, region, strict=True)]
         )
         for region in blocks(grid.shape, max_cells)
     )
-    return np.asarray(sum(parts), dtype=np.float32)
+    return functools.reduce(operator.add, parts)
 
 
 def multiply_axes(values: Array, matrices: Sequence[Array]) -> Array:
@@ -102,6 +110,7 @@ def _centres(points: int) -> np.ndarray:
     return (np.arange(points) + 0.5) / points
 
 
+@functools.lru_cache(maxsize=64)
 def _transfer(coarse: int, fine: int, periodic: bool) -> np.ndarray:
     if coarse == fine:
         return np.eye(fine)

@@ -51,48 +51,64 @@ def hann_layout(grid: Grid, patch: Shape, overlap: float, region: Region) -> lis
     return layout
 
 
-def abutting_layout(region: Region, max_cells: int) -> list[list[Placement]]:
-    """Equal tiles side by side, for a network whose output does not depend on where tiles end."""
-    sides = np.max([extent(block) for block in blocks(extent(region), max_cells)], axis=0).tolist()
+def abutting_layout(region: Region, max_cells: int, fold: int = 1) -> list[list[Placement]]:
+    """Equal tiles side by side, for a network whose output does not depend on where tiles end.
+
+    They start and end at multiples of `fold`, so every tiling folds the same cells together.
+    """
+    starts = [span.start - span.start % fold for span in region]
+    x, y, z = (-((start - span.stop) // fold) for start, span in zip(starts, region, strict=True))
+    tiles = blocks((x, y, z), max_cells // fold**3)
+    sides = (fold * np.max([extent(tile) for tile in tiles], axis=0)).tolist()
     return [
         [
             Placement(start, np.ones(side), _pieces([start], side, span))
-            for start in range(span.start, span.stop, side)
+            for start in range(first, span.stop, side)
         ]
-        for side, span in zip(sides, region, strict=True)
+        for first, side, span in zip(starts, sides, region, strict=True)
     ]
 
 
 def assemble(
-    predict: Callable[[Patches], Float[Tensor, "patch channel x y z"]],
+    predict: Callable[[Patches], Float[Tensor, "_patch channel _x _y _z"]],
     layout: Sequence[Sequence[Placement]],
-    total: Float[Tensor, "channel x y z"],
+    shape: Shape,
     max_cells: int,
     share: slice = slice(None),
-) -> None:
-    """Add the weighted predictions of a share of the tiles to `total`, `max_cells` at a time."""
+) -> Float[Tensor, "channel x y z"] | None:
+    """The weighted sum of a share of the tiles, `max_cells` at a time; None for an empty share."""
     tiles = list(itertools.product(*layout))[share]
     if not tiles:
-        return
+        return None
     size_x, size_y, size_z = (len(placement.weights) for placement in tiles[0])
     batches = math.ceil(len(tiles) / max(max_cells // (size_x * size_y * size_z), 1))
     # Equal batches reuse one compiled kernel.
-    batch = math.ceil(len(tiles) / batches)
+    batch, total = math.ceil(len(tiles) / batches), None
+    blended = any((placement.weights != 1).any() for axis in layout for placement in axis)
     for first in range(0, len(tiles), batch):
         group = tiles[first : first + batch]
         corners = np.array([[placement.start for placement in tile] for tile in group])
-        x, y, z = (
-            torch.tensor(np.stack([placement.weights for placement in axis]), dtype=total.dtype).to(
-                total.device, non_blocking=True
-            )
-            for axis in zip(*group, strict=True)
-        )
-        window = x[:, None, :, None, None] * y[:, None, None, :, None] * z[:, None, None, None, :]
-        weighted = predict(Patches(corners, (size_x, size_y, size_z))) * window
-        for tile, values in zip(group, weighted.unbind(), strict=True):
+        predicted = predict(Patches(corners, (size_x, size_y, size_z)))
+        if blended:
+            predicted = predicted * _window(group, predicted)
+        elif math.prod(map(len, layout)) == 1 and predicted.shape[2:] == shape:
+            return predicted[0]
+        total = predicted.new_zeros(predicted.shape[1], *shape) if total is None else total
+        for tile, values in zip(group, predicted.unbind(), strict=True):
             for pieces in itertools.product(*(placement.pieces for placement in tile)):
                 source, destination = zip(*pieces, strict=True)
                 total[:, *destination].add_(values[:, *source])
+    return total
+
+
+def _window(tiles: Sequence[Sequence[Placement]], like: Tensor) -> Tensor:
+    x, y, z = (
+        torch.tensor(np.stack([placement.weights for placement in axis]), dtype=like.dtype).to(
+            like.device, non_blocking=True
+        )
+        for axis in zip(*tiles, strict=True)
+    )
+    return x[:, None, :, None, None] * y[:, None, None, :, None] * z[:, None, None, None, :]
 
 
 def _pieces(starts: Sequence[int], length: int, span: slice) -> list[tuple[slice, slice]]:

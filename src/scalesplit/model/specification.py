@@ -1,53 +1,47 @@
 """Everything about a model but its weights; a run stores it as JSON."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-import numpy as np
+import torch
+from pydantic import BeforeValidator, SerializeAsAny
 from pydantic import Field as Bounds
 
-from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import SOLID, Field, channel_names
-from scalesplit.errors import ScaleSplitError
-from scalesplit.grid.grid import SPACING_TOLERANCE, Grid, Shape
-from scalesplit.model.networks.fourier import FourierSettings
-from scalesplit.model.networks.hybrid import HybridSettings
-from scalesplit.model.networks.local import LocalSettings
-from scalesplit.paper.baselines.eddyformer import EddyFormerSettings
-from scalesplit.paper.baselines.fno import FnoSettings, MultigridSettings
-from scalesplit.paper.baselines.p3d import P3dSettings
-from scalesplit.paper.baselines.revit import RevitSettings
-from scalesplit.paper.baselines.unet import UNetSettings
+from scalesplit.grid.grid import Grid, Shape
+from scalesplit.model.networks.backbone import NetworkSettings
+from scalesplit.registry import NETWORKS
 from scalesplit.settings import Settings
 
 # Intervals within this share of each other count as one.
 INTERVAL_TOLERANCE = 0.02
-# How far past the shortest and longest training interval an uneven model may be used.
-INTERVAL_MARGIN = 1.25
 
-Network = (
-    FourierSettings
-    | LocalSettings
-    | HybridSettings
-    | UNetSettings
-    | FnoSettings
-    | MultigridSettings
-    | EddyFormerSettings
-    | P3dSettings
-    | RevitSettings
-)
 # What the Child is told: the Parent's forecast, the change that it forecasts, or, with no Parent,
 # the coarse input.
 Condition = Literal["forecast", "change", "input"]
 
 
+def _of_its_kind(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if (kind := str(value.get("kind"))) not in NETWORKS:
+        raise ValueError(
+            f"there is no network '{kind}'; choose from {', '.join(NETWORKS)}, or register your "
+            "own first (scalesplit.register_network, or --import)"
+        )
+    return NETWORKS[kind].model_validate(value)
+
+
 class OperatorSettings(Settings):
-    network: Network = Bounds(discriminator="kind")
+    network: Annotated[SerializeAsAny[NetworkSettings], BeforeValidator(_of_its_kind)]
     # The side of a training patch; None is the whole grid.
     patch: int | None = Bounds(default=None, ge=2)
     overlap: float = Bounds(default=0.33, ge=0, le=0.9)
     # The residual is the next state less the Parent's forecast.
     predicts: Literal["state", "change", "residual"] = "change"
+    # How a cell's place on an open axis is told: as a share of the axis, or as its distance from
+    # both ends, which means the same on any extent.
+    positions: Literal["share", "distance"] = "share"
 
 
 class Problem(Settings):
@@ -56,22 +50,22 @@ class Problem(Settings):
     grid: Grid
     fields: tuple[Field, ...]
     static_channels: tuple[str, ...] = ()
+    # Fields that are prescribed, and never predicted.
+    forcing: tuple[Field, ...] = ()
+    # The lowest and highest value of each among the training cases.
+    parameters: dict[str, tuple[float, float]] = Bounds(default_factory=dict)
     interval: float = 1.0
     interval_range: tuple[float, float] = (1.0, 1.0)
-
-    @classmethod
-    def of(cls, data: Dataset, intervals: list[float]) -> "Problem":
-        return cls(
-            grid=data.grid,
-            fields=data.fields,
-            static_channels=data.static_channels,
-            interval=float(np.median(intervals)),
-            interval_range=(min(intervals), max(intervals)),
-        )
+    # Of the fields outside the networks; float64 keeps a small signal on a large offset.
+    storage: Literal["float32", "float64"] = "float32"
 
     @property
     def channels(self) -> tuple[str, ...]:
         return channel_names(self.fields)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return getattr(torch, self.storage)
 
     @property
     def has_solids(self) -> bool:
@@ -81,36 +75,15 @@ class Problem(Settings):
     def uneven(self) -> bool:
         return not math.isclose(*self.interval_range, rel_tol=INTERVAL_TOLERANCE)
 
-    def require_same(self, other: "Problem | Dataset", name: str) -> None:
-        """Refuse data or a Parent on which the model would give plausible nonsense."""
-        for what, ours, theirs in (
-            ("channels", self.channels, other.channels),
-            ("static inputs", self.static_channels, other.static_channels),
-            ("grid", self.grid.shape, other.grid.shape),
-            ("periodic axes", self.grid.periodic, other.grid.periodic),
-        ):
-            if ours != theirs:
-                option = {"static inputs": "--mask", "periodic axes": "--periodic"}.get(what)
-                remedy = f" If the files do not say, {option} does." if option else ""
-                raise ScaleSplitError(
-                    f"{name} has {what} {theirs}, but the model has {ours}.{remedy}"
-                )
-        for axis in range(3):
-            sizes = self.grid.cell_sizes(axis), other.grid.cell_sizes(axis)
-            if not np.allclose(*sizes, rtol=2 * SPACING_TOLERANCE, atol=0):
-                raise ScaleSplitError(
-                    f"{name} has other cell sizes along {'xyz'[axis]} (mean {sizes[1].mean():.4g}) "
-                    f"than the model (mean {sizes[0].mean():.4g})."
-                )
+    def ratio(self, interval: float) -> float:
+        """A step's length as a multiple of the usual one; exactly 1 if they count as the same."""
+        same = math.isclose(interval, self.interval, rel_tol=2 * INTERVAL_TOLERANCE)
+        return 1.0 if same and not self.uneven else interval / self.interval
 
-    def require_interval(self, interval: float, name: str) -> None:
-        shortest, longest = self.interval_range
-        margin = INTERVAL_MARGIN if self.uneven else 1 + 2 * INTERVAL_TOLERANCE
-        if not shortest / margin <= interval <= longest * margin:
-            learned = f"{shortest:.4g} to {longest:.4g}" if self.uneven else f"{self.interval:.4g}"
-            raise ScaleSplitError(
-                f"{name} has a time step of {interval:.4g}, but the model learned {learned}."
-            )
+    @property
+    def varied(self) -> dict[str, tuple[float, float]]:
+        """The parameters that differ among the training cases; only these enter the networks."""
+        return {name: span for name, span in self.parameters.items() if span[0] < span[1]}
 
 
 class Architecture(Settings):
@@ -121,8 +94,12 @@ class Architecture(Settings):
     parent: OperatorSettings | None
     child: OperatorSettings | None
     condition: Condition = "forecast"
-    # Whether to keep the domain's means and energy where the training data keep them.
+    # Whether to hold the domain means that the training data conserve.
     bulk: bool = False
+    # Whether the networks are also told the frame one step earlier, where there is one.
+    previous: bool = False
+    # Channels of white noise from which the networks draw what they cannot know.
+    noise_channels: int = Bounds(default=0, ge=0, le=16)
 
 
 class Protocol(Settings):
@@ -137,8 +114,25 @@ class Provenance(Settings):
 
     origin: dict[str, Any] | None = None
     fingerprint: str = ""
+    # Digests of the frames that trained or validated it, and of those that only validated it.
     seen_frames: tuple[str, ...] = ()
+    validation_frames: tuple[str, ...] = ()
     seen_geometries: tuple[str, ...] = ()
+    # Some of the frames were seen only as coarse fields of these shapes.
+    coarse_shapes: tuple[Shape, ...] = ()
+
+    def including(self, other: "Provenance") -> "Provenance":
+        """With the record of a run whose weights are used too."""
+        theirs, shapes = set(other.seen_frames), [*self.coarse_shapes, *other.coarse_shapes]
+        return self.model_copy(
+            update={
+                "seen_frames": tuple(sorted({*self.seen_frames, *theirs})),
+                "validation_frames": tuple(
+                    sorted(set(self.validation_frames) - (theirs - set(other.validation_frames)))
+                ),
+                "coarse_shapes": tuple(sorted(set(shapes))),
+            }
+        )
 
 
 class Specification(Settings):

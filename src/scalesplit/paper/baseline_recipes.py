@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from scalesplit.model.specification import Network, OperatorSettings
+from scalesplit.model.networks.backbone import NetworkSettings
+from scalesplit.model.specification import OperatorSettings
 from scalesplit.paper.baselines.eddyformer import EddyFormerSettings
 from scalesplit.paper.baselines.fno import FnoSettings, MultigridSettings
 from scalesplit.paper.baselines.p3d import P3dSettings
@@ -20,7 +21,7 @@ FEWEST_UPDATES = 600
 
 
 class Published(NamedTuple):
-    network: Network
+    network: NetworkSettings
     batch: int
     # None for EddyFormer, which the paper gives 80,000 updates with all of the data.
     epochs: int | None
@@ -32,7 +33,7 @@ class Baseline(NamedTuple):
     mhd64: Published
     jhtdb256: Published
     # Smaller networks in rising order, and the learning rate that suits a short run of the first.
-    smaller: tuple[Network, ...]
+    smaller: tuple[NetworkSettings, ...]
     short_rate: float
     # The side of the crops that it trains on, where the grid is larger.
     crop: int | None = None
@@ -125,7 +126,7 @@ def sized(baseline: Baseline, budget: TrainingBudget) -> Recipe:
 
 
 def _alone(
-    baseline: Baseline, network: Network, predicts: Literal["state", "change"], stage: Stage
+    baseline: Baseline, network: NetworkSettings, predicts: Literal["state", "change"], stage: Stage
 ) -> Recipe:
     return Recipe(
         parent=None,

@@ -6,7 +6,6 @@ import json
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,7 @@ from scalesplit.training.update import Update
 def update_bytes(operator: Operator, stage: Stage, step: FramePairs) -> int:
     """Measured on a copy of the operator, with `step` on its grid."""
     # The state has the size of a condition, and needs no Parent.
-    step = replace(step, condition=step.state if operator.condition else None)
+    step = step.with_input("condition", step.state) if operator.condition else step
 
     def update() -> None:
         twin = copy.deepcopy(operator).train()

@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from scalesplit.evaluation.following import ERROR, PARENT_ALONE, PERSISTENCE, SIMULATION, SURROGATE
+from scalesplit.evaluation.driver import ERROR, PARENT_ALONE, PERSISTENCE, SIMULATION, SURROGATE
 from scalesplit.report.content import Curve
 
 # In inches: of a figure, and the left, right, bottom and top margins of a panel.

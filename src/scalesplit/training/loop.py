@@ -1,7 +1,7 @@
 """The training loop that every stage of every recipe runs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,8 +16,9 @@ from scalesplit.progress import note, progress_bar
 from scalesplit.training.interruption import Interruption
 from scalesplit.training.optimizers.optimizer import Optimizer
 from scalesplit.training.recipes.recipe import Stage, StageName
-from scalesplit.training.run_folder import Clock, Progress, Record, RunFolder
-from scalesplit.training.sampler import Sampler
+from scalesplit.training.records import Clock, Progress, Record
+from scalesplit.training.run_folder import RunFolder
+from scalesplit.training.sampler import Sampler, sampler_for
 from scalesplit.training.update import Update
 
 TITLES = {
@@ -42,14 +43,15 @@ def learning_rate(stage: Stage, fraction: float) -> float:
 
 
 @torch.no_grad()
-def validate(sampler: Sampler, batches: int, normalized: bool) -> tuple[float, float]:
+def validate(samplers: Sequence[Sampler], batches: int, normalized: bool) -> tuple[float, float]:
     """The mean squared error of the operator and of persistence, always on the same patches."""
-    operator = sampler.operator
-    errors = torch.zeros(2, dtype=torch.float64, device=operator.device)
+    errors = torch.zeros(2, dtype=torch.float64, device=samplers[0].operator.device)
     for number in range(batches):
+        sampler = sampler_for(samplers, number)
+        operator = sampler.operator
         inputs, following = sampler.draw(number)
         core = operator.core(inputs)
-        error = torch.stack([operator.decode(operator(inputs), core), core.state]) - following
+        error = torch.stack([operator.decode(operator(inputs), core), core["state"]]) - following
         if (fluid := operator.fluid(core)) is not None:
             error = torch.where(fluid, error, 0)
         error = operator.normalization.state.scaled(error) if normalized else error
@@ -64,8 +66,10 @@ class StageRun:
 
     name: StageName
     stage: Stage
-    training: Sampler
-    validation: Sampler
+    # A sampler for each extent. Their operators share one set of weights.
+    training: Sequence[Sampler]
+    validation: Sequence[Sampler]
+    update_count: int | None
     normalized_selection: bool
     model: Surrogate
     folder: RunFolder
@@ -76,8 +80,7 @@ class StageRun:
     partner: Operator | None = None
 
     def __post_init__(self) -> None:
-        self.operator = self.training.operator
-        self.update_count = self.stage.update_count(len(self.training.indices))
+        self.operator = self.training[0].operator
         self.title = TITLES[self.name] if self.model.coarse_shape else "Network"
         self.network: nn.Module = self.operator.network
         if self.partner is not None:
@@ -89,13 +92,20 @@ class StageRun:
         self.loss_count = 0
         self.next_checkpoint = self.clock() + SECONDS_BETWEEN_CHECKPOINTS
         if self.progress.step:
-            self.folder.restore("optimizer", self.optimizer.state)
+            # Format 1 kept no Adam moments of long matrices; they then start anew.
+            adam = {
+                f"{key}.{name}" for name in self.optimizer.adam_names for key in ("mean", "square")
+            }
+            self.folder.restore("optimizer", self.optimizer.state, optional=adam)
             self.folder.restore("best", self.best)
 
     def run(self) -> None:
         progress = self.progress
         compiled = progress.compiled and can_compile(self.operator.device.type)
-        update = Update(self.operator, self.optimizer, compiled, self.training.weight)
+        updates = {
+            sampler.operator: Update(sampler.operator, self.optimizer, compiled, sampler.weight)
+            for sampler in self.training
+        }
         self.network.train()
         if not progress.step:
             started = self.clock()
@@ -112,8 +122,9 @@ class StageRun:
             while (fraction := self._fraction()) < 1:
                 if self._validation_due(fraction):
                     self._validate()
-                example = self.training.draw(progress.step)
-                self.losses += update(example, learning_rate(self.stage, fraction))
+                sampler = sampler_for(self.training, progress.step)
+                example, rate = sampler.draw(progress.step), learning_rate(self.stage, fraction)
+                self.losses += updates[sampler.operator](example, rate)
                 self.loss_count += 1
                 progress.step += 1
                 self.optimizer.maintain(progress.step)
@@ -146,12 +157,20 @@ class StageRun:
         return max(fraction, (self.clock() - progress.schedule_start) / length if length > 0 else 1)
 
     def _records(self) -> list[Record]:
-        return [record for record in self.progress.records if record.stage == self.name]
+        own = self.progress.records[self.progress.inherited :]
+        return [record for record in own if record.stage == self.name]
+
+    @property
+    def _earlier_updates(self) -> int:
+        """Those of the finished run that this one continues, from which the records count on."""
+        earlier = self.progress.records[: self.progress.inherited]
+        return max((record.step for record in earlier if record.stage == self.name), default=0)
 
     def _validation_due(self, fraction: float) -> bool:
         records = self._records()
         return (
-            self.progress.step >= records[-1].step + UPDATES_BETWEEN_VALIDATIONS
+            self._earlier_updates + self.progress.step
+            >= records[-1].step + UPDATES_BETWEEN_VALIDATIONS
             and fraction >= len(records) / MOST_VALIDATIONS
         )
 
@@ -160,7 +179,8 @@ class StageRun:
         self._require_finite(self.losses)
         batches = VALIDATION_BATCHES
         if self.operator.patch == self.operator.grid.shape:
-            batches = min(batches, math.ceil(len(self.validation.indices) / self.validation.batch))
+            pairs = sum(len(sampler.indices) for sampler in self.validation)
+            batches = min(batches, math.ceil(pairs / self.stage.batch))
         self.network.eval()
         error, persistence = validate(self.validation, batches, self.normalized_selection)
         self.network.train()
@@ -171,7 +191,7 @@ class StageRun:
         self.progress.records.append(
             Record(
                 stage=self.name,
-                step=self.progress.step,
+                step=self._earlier_updates + self.progress.step,
                 seconds=self.clock(),
                 loss=self.losses.item() / self.loss_count if self.loss_count else None,
                 validation=error,

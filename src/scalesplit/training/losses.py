@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from scalesplit.execution.frames import Batch
+from scalesplit.grid.differences import derivative
 from scalesplit.grid.grid import Periodicity
 from scalesplit.hardware import compilable
-from scalesplit.model.operator import Inputs, Operator
-from scalesplit.paper.baselines.base import derivative
+from scalesplit.model.frames import Batch
+from scalesplit.model.inputs import Inputs
+from scalesplit.model.operator import Operator
 
 SPACE = (2, 3, 4)
 # A patch quieter than this share of its channel's spread is judged as if it were this loud: the
@@ -28,7 +29,9 @@ def loss(kind: str, operator: Operator, output: Batch, inputs: Inputs, following
     if kind in ("nrmse", "h1"):
         floor = QUIET * target[0, 0].numel() ** 0.5
         if kind == "h1":
-            error, target = (_with_gradient(part, operator.wraps) for part in (error, target))
+            error, target = (
+                _with_gradient(part, operator.spec.periodic) for part in (error, target)
+            )
         size = torch.linalg.vector_norm(target, dim=SPACE).clamp(min=floor)
         per_channel = (torch.linalg.vector_norm(error, dim=SPACE) / size).mean(0)
     elif kind == "rmse":

@@ -1,104 +1,48 @@
 """A run's folder: what was asked for, the checkpoint, and in the end the model."""
 
 import contextlib
-from collections.abc import Iterator
+import json
+import shutil
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from time import monotonic
-from typing import Any
 
 import filelock
-from pydantic import BaseModel
 from safetensors import safe_open
 from torch import Tensor
 
+from scalesplit.data.provenance import differing_option
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution import ranks, storage
-from scalesplit.settings import Settings
-from scalesplit.training.recipes.recipe import Recipe, StageName
+from scalesplit.files import staged
+from scalesplit.model.specification import Specification
+from scalesplit.training.records import History, Progress, Request, Run
 
 RUN_FILE = "run.json"
 HISTORY_FILE = "history.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 REPORT_FILE = "report.html"
+# Every page that we write has this in its head.
+REPORT_MARK = b"<title>Surrogate report"
 TENSORBOARD_FOLDER = "tensorboard"
 LOCK_FILE = ".lock"
-# The model's marker goes first, so that an interrupted clean-up leaves no finished run.
+# A run that replaces or continues a finished one is trained here, so that one stays usable.
+SUCCESSOR_FOLDER = ".successor"
+# In the order in which they are put in place. The last marks a model as complete.
 OWN_FILES = (
-    storage.SPECIFICATION_FILE,
-    storage.WEIGHTS_FILE,
-    "static-*.safetensors",
-    HISTORY_FILE,
-    REPORT_FILE,
+    RUN_FILE,
     CHECKPOINT_FILE,
     f"{TENSORBOARD_FOLDER}/events.out.tfevents.*",
-    RUN_FILE,
+    HISTORY_FILE,
+    "static-*.safetensors",
+    storage.WEIGHTS_FILE,
+    storage.SPECIFICATION_FILE,
 )
-
-
-class Request(Settings):
-    """The command that started a run. Only the same one resumes it."""
-
-    recipe: str
-    settings: dict[str, Any]
-    minutes: float | None
-    seed: int
-    data_fingerprint: str
-    # A digest of the weights that it started from.
-    init: str | None = None
-
-
-class Run(Settings):
-    request: Request
-    recipe: Recipe
-    minutes: float | None
-
-
-class Record(Settings):
-    """One validation. Both errors are mean squares on the same patches, in the recipe's units."""
-
-    stage: StageName
-    step: int
-    seconds: float
-    loss: float | None
-    validation: float
-    persistence: float
-
-
-class History(Settings):
-    records: tuple[Record, ...]
-    seconds: float
-
-
-class Progress(BaseModel):
-    """Where a run stands. Times are seconds of the run's own clock, which resumes carry on."""
-
-    seconds: float = 0.0
-    stage: int = 0
-    step: int = 0
-    # The stretch of the clock over which the stage's schedule runs.
-    schedule_start: float = 0.0
-    schedule_end: float | None = None
-    compiled: bool = False
-    records: list[Record] = []
-
-
-class Clock:
-    """Reads the same on every rank, so that they all take the same turns."""
-
-    def __init__(self) -> None:
-        self.origin = monotonic()
-
-    def __call__(self) -> float:
-        return ranks.least(monotonic() - self.origin)
-
-    def add(self, seconds: float) -> None:
-        self.origin -= seconds
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        if path.exists() and not (path / RUN_FILE).exists():
+        if path.exists() and not _is_a_run(path):
             visible = path.is_file() or any(
                 not item.name.startswith(".") for item in path.iterdir()
             )
@@ -108,6 +52,10 @@ class RunFolder:
     @property
     def finished(self) -> bool:
         return (self.path / storage.SPECIFICATION_FILE).exists()
+
+    @property
+    def successor(self) -> "RunFolder":
+        return RunFolder(self.path / SUCCESSOR_FOLDER)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -124,32 +72,88 @@ class RunFolder:
             lock.acquire()
         except filelock.Timeout:
             raise ScaleSplitError(f"Another command is training in {self.path}.") from None
-        for name in OWN_FILES:
-            for leftover in self.path.glob(f".{name}.*.partial"):
-                leftover.unlink()
+        for folder in (self.path, self.successor.path):
+            for name in OWN_FILES:
+                for leftover in folder.glob(f".{name}.*.partial"):
+                    leftover.unlink()
 
-    def existing(self, request: Request) -> Run | None:
-        """The run that this request began, if the folder holds one."""
-        if not (self.path / RUN_FILE).exists():
-            return None
-        run = storage.read_json(self.path / RUN_FILE, Run)
-        what = run.request.difference_from(
-            request, data_fingerprint="other data", init="another --init"
-        )
-        if what is None:
-            return run
+    def existing(
+        self, request: Request, overwrite: bool, is_this_data: Callable[[str], bool]
+    ) -> tuple[Run | None, bool]:
+        """The run to go on with, if there is one, and whether it is finished already."""
+        waiting, run = self.successor._run(), self._run()
+        if waiting and not _difference(waiting.request, request, is_this_data):
+            return waiting, False
+        if run is None or overwrite:
+            return None, False
+        if not (what := _difference(run.request, request, is_this_data)):
+            return run, self.finished
+        if self.finished and request.minutes and run.minutes and request.minutes > run.minutes:
+            as_before = request.model_copy(update={"minutes": run.request.minutes})
+            if not _difference(run.request, as_before, is_this_data):
+                longer = {"request": request, "minutes": request.minutes, "continues": True}
+                # Pretraining would make a Child forget its condition.
+                recipe = run.recipe.with_settings(
+                    {"pretraining": None} if run.recipe.fine_tuning else {}
+                )
+                return run.model_copy(update=longer | {"recipe": recipe}), False
         if not self.finished and not (self.path / CHECKPOINT_FILE).exists():
-            return None
+            return None, False
         raise ScaleSplitError(
             f"{self.path} holds {'a finished' if self.finished else 'an unfinished'} run with "
             f"{what}; choose another --out, or pass --overwrite to replace it."
         )
 
-    def begin(self, run: Run) -> None:
-        for name in OWN_FILES[:-1]:
-            for path in self.path.glob(name):
-                path.unlink()
-        storage.write_json(self.path / RUN_FILE, run)
+    def begin(self, run: Run, fresh: bool) -> "RunFolder":
+        """The folder to train in, which is cleared unless it holds the start of this very run."""
+        work = self.successor if self.finished or self.successor._run() == run else self
+
+        def prepare() -> None:
+            if fresh or work._run() != run:
+                work._remove_own_files()
+                storage.write_json(work.path / RUN_FILE, run)
+
+        ranks.once(prepare)
+        return work
+
+    def adopt_successor(self) -> None:
+        """Put a finished successor in this run's place. Cut short, it can be repeated."""
+        successor = self.successor
+        if not successor.finished:
+            return
+        self._remove_own_files(
+            keep_logs=storage.read_json(successor.path / RUN_FILE, Run).continues
+        )
+        for name in OWN_FILES:
+            for path in sorted(successor.path.glob(name)):
+                with staged(self.path / path.relative_to(successor.path)) as partial:
+                    shutil.copyfile(path, partial)
+        (successor.path / storage.SPECIFICATION_FILE).unlink()
+        shutil.rmtree(successor.path)
+
+    def _run(self) -> Run | None:
+        path = self.path / RUN_FILE
+        if not path.exists():
+            return None
+        run = storage.read_json(path, Run)
+        if run.request.reading is None and self.finished:
+            # A run of format 1 kept its reading options with the model alone.
+            model = storage.read_json(self.path / storage.SPECIFICATION_FILE, Specification)
+            request = run.request.model_copy(update={"reading": model.provenance.origin})
+            return run.model_copy(update={"request": request})
+        return run
+
+    def _remove_own_files(self, keep_logs: bool = False) -> None:
+        """All but the request, which marks the folder as a run."""
+        for name in OWN_FILES[:0:-1]:
+            if not (keep_logs and name.startswith(TENSORBOARD_FOLDER)):
+                for path in self.path.glob(name):
+                    path.unlink()
+        if (report := self.path / REPORT_FILE).is_file():
+            with report.open("rb") as page:
+                ours = REPORT_MARK in page.read(1000)
+            if ours:
+                report.unlink()
 
     def save_checkpoint(self, progress: Progress, groups: dict[str, dict[str, Tensor]]) -> None:
         tensors = {
@@ -167,14 +171,48 @@ class RunFolder:
         with storage.reading(path), safe_open(path, "pt") as file:
             return Progress.model_validate_json(file.metadata()["progress"])
 
-    def restore(self, group: str, tensors: dict[str, Tensor]) -> None:
+    def checkpoint_names(self) -> list[str]:
+        with storage.reading(path := self.path / CHECKPOINT_FILE), safe_open(path, "pt") as file:
+            return file.keys()
+
+    def restore(
+        self, group: str, tensors: dict[str, Tensor], optional: Collection[str] = ()
+    ) -> None:
         """Fill `tensors` from the checkpoint, one at a time to spare memory."""
         path = self.path / CHECKPOINT_FILE
         for name, tensor in tensors.items():
             with storage.reading(path), safe_open(path, "pt") as file:
-                tensor.copy_(file.get_tensor(f"{group}/{name}"))
+                if name not in optional or f"{group}/{name}" in set(file.keys()):
+                    tensor.copy_(file.get_tensor(f"{group}/{name}"))
+
+
+def _is_a_run(folder: Path) -> bool:
+    """Other tools write files called run.json too."""
+    try:
+        return {"format_version", "request", "recipe"} <= set(
+            json.loads((folder / RUN_FILE).read_bytes())
+        )
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _difference(stored: Request, asked: Request, is_this_data: Callable[[str], bool]) -> str | None:
+    """What the stored request has that the new one has not, in words."""
+    if stored.reading is not None:
+        reading = asked.reading or {}
+        if "path" in stored.reading:
+            # Format 1 knew no parameters, and named a mask's file in full.
+            reading = reading | {name: stored.reading.get(name) for name in ("parameters", "mask")}
+        if what := differing_option(stored.reading, reading):
+            return what
+    if not (
+        stored.data_fingerprint == asked.data_fingerprint or is_this_data(stored.data_fingerprint)
+    ):
+        return "other data"
+    same = {"reading": stored.reading, "data_fingerprint": stored.data_fingerprint}
+    return stored.difference_from(asked.model_copy(update=same), init="another --init")
 
 
 def read_history(run: str | Path) -> History:
     """The validation records of a finished run."""
-    return storage.read_json(Path(run) / HISTORY_FILE, History)
+    return storage.read_json(Path(run).expanduser() / HISTORY_FILE, History)

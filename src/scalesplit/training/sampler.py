@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from scalesplit.execution import ranks
-from scalesplit.execution.frames import Batch
 from scalesplit.execution.pairs import FramePairs
 from scalesplit.grid.patches import Patches
 from scalesplit.grid.symmetry import IDENTITY, Symmetry
-from scalesplit.model.operator import Inputs, Operator
+from scalesplit.model.frames import Batch
+from scalesplit.model.inputs import Inputs
+from scalesplit.model.operator import Operator
 
 
 class Example(NamedTuple):
@@ -22,8 +23,10 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
+    """Draws from the rows `indices` of pairs that lie on the operator's grid."""
+
     operator: Operator
-    steps: FramePairs
+    pairs: FramePairs
     indices: np.ndarray
     batch: int
     seed: tuple[int, ...]
@@ -36,32 +39,35 @@ class Sampler:
         return len(range(self.batch)[ranks.share()]) / self.batch
 
     def draw(self, number: int) -> Example:
-        operator, steps = self.operator, self.steps
+        operator = self.operator
         generator = np.random.default_rng([*self.seed, 0, number])
-        indices = self._picks(number)
+        rows = self._rows(number)
         margin = max(operator.patch) // 2 if operator.network.halo else 0
         patches = Patches.random(operator.grid, operator.patch, self.batch, generator, margin)
         symmetry = self.symmetries[int(generator.integers(len(self.symmetries)))]
         # A rank without a share still takes part in every exchange, with a patch of weight zero.
         own = ranks.share() if self.weight else slice(1)
-        indices, patches = indices[own], Patches(patches.corners[own], patches.shape)
-        inputs = operator.inputs(steps, indices, patches, symmetry)
+        rows, patches = rows[own], Patches(patches.corners[own], patches.shape)
+        inputs = operator.cut(self.pairs.inputs, rows, patches, symmetry)
         if self.noise:
             levels = generator.uniform(-self.noise, self.noise, self.batch)[own]
             seeds = generator.integers(2**62, size=self.batch)[own]
-            self._add_noise(inputs.state, levels, seeds)
-        return Example(inputs, operator.cut(steps.state, steps.ends[indices], patches, symmetry))
+            self._add_noise(inputs, levels, seeds)
+        return Example(inputs, operator.turned(self.pairs.target.cut(rows, patches), symmetry))
 
-    def _add_noise(self, state: Batch, levels: np.ndarray, seeds: np.ndarray) -> None:
+    def _add_noise(self, inputs: Inputs, levels: np.ndarray, seeds: np.ndarray) -> None:
         """Learning to remove noise is learning to damp the errors that pile up in a rollout."""
-        scale, source = self.operator.normalization.change.scale, torch.Generator(state.device)
-        for patch, level, seed in zip(state, levels.tolist(), seeds.tolist(), strict=True):
+        state, scale = inputs["state"], self.operator.normalization.change.scale
+        source = torch.Generator(state.device)
+        for patch, (level, seed) in enumerate(zip(levels.tolist(), seeds.tolist(), strict=True)):
             if level > 0:
                 source.manual_seed(seed)
-                noise = torch.randn(patch.shape, generator=source, device=state.device)
-                patch.addcmul_(noise, scale, value=level)
+                noise = torch.randn(state.shape[1:], generator=source, device=state.device)
+                # A rollout's errors last, so the earlier frame has them too.
+                for name in inputs.keys() & {"state", "previous"}:
+                    inputs[name][patch].addcmul_(noise, scale, value=level)
 
-    def _picks(self, number: int) -> np.ndarray:
+    def _rows(self, number: int) -> np.ndarray:
         """Every pair comes up once a round, in an order that changes each round."""
         rounds, places = np.divmod(number * self.batch + np.arange(self.batch), len(self.indices))
         orders = [
@@ -69,3 +75,10 @@ class Sampler:
             for round_number in range(rounds[0], rounds[-1] + 1)
         ]
         return np.stack(orders)[rounds - rounds[0], places]
+
+
+def sampler_for(samplers: Sequence[Sampler], number: int) -> Sampler:
+    """Whose turn batch `number` is. Each extent has a sampler, and turns by its share of pairs."""
+    ends = np.cumsum([len(sampler.indices) for sampler in samplers])
+    # Multiples of the golden ratio fill the unit interval evenly.
+    return samplers[np.searchsorted(ends, number * 0.6180339887498949 % 1 * ends[-1], "right")]

@@ -1,5 +1,6 @@
 """Training a planned run's stages one after another."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -12,29 +13,24 @@ import torch
 from scalesplit.data import splits
 from scalesplit.data.dataset import Dataset
 from scalesplit.execution import ranks, storage
-from scalesplit.execution.frames import Frames
-from scalesplit.execution.pairs import FramePairs, stored_static
+from scalesplit.execution.pairs import FramePairs
+from scalesplit.execution.stores import stored_static
 from scalesplit.execution.surrogate import Surrogate
-from scalesplit.execution.workspace import SUM_BLOCK, Workspace
+from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.regions import blocks
 from scalesplit.grid.symmetry import IDENTITY, Symmetry, grid_symmetries
 from scalesplit.memory import MIB
+from scalesplit.model.executor import SUM_BLOCK
+from scalesplit.model.frames import Frames, UniformFrames
 from scalesplit.model.operator import Operator
 from scalesplit.progress import note
-from scalesplit.training import survey
+from scalesplit.training import statistics, survey
+from scalesplit.training.extents import Extent, extents_of
 from scalesplit.training.loop import TITLES, StageRun
 from scalesplit.training.recipes import planning
 from scalesplit.training.recipes.recipe import Stage, StageName
-from scalesplit.training.run_folder import (
-    CHECKPOINT_FILE,
-    HISTORY_FILE,
-    Clock,
-    History,
-    Progress,
-    Record,
-    Run,
-    RunFolder,
-)
+from scalesplit.training.records import Clock, History, Progress, Record, Run
+from scalesplit.training.run_folder import CHECKPOINT_FILE, HISTORY_FILE, RunFolder, read_history
 from scalesplit.training.sampler import Sampler
 from scalesplit.training.shelf import ShelvedStage
 
@@ -60,47 +56,65 @@ class Session:
     shelf: Path | None = None
     log: Callable[[Record], None] = lambda _: None
 
-    def complete(self) -> None:
+    def complete(self, finished_run: Path | None = None) -> None:
+        """Train what is left; with a `finished_run`, go on from its weights and its clock."""
         stages = list(self.run.recipe.stages.items())
-        self.training = np.arange(len(self.split.train))
-        self.validation = len(self.training) + np.arange(len(self.split.validation))
-        self.fine = FramePairs.of(self.data, self.split.train + self.split.validation).held(
-            self.workspace
-        )
+        self.extents = extents_of(self.model, self.data, self.split, self.workspace)
         if (progress := self.folder.read_progress()) is not None:
             note(f"Resuming after {progress.seconds / 60:.1f} minutes of training.")
             self.clock.add(progress.seconds)
-            self.folder.restore("model", self.model.state_dict())
+            # A checkpoint of format 1 lacks the training frames' range, and the fit supplies it.
+            if "model/envelope" not in self.folder.checkpoint_names():
+                self._fit()
+            self.folder.restore("model", self.model.state_dict(), optional={"envelope"})
+        elif finished_run is not None:
+            history = read_history(finished_run)
+            note(f"Going on after {history.seconds / 60:.1f} minutes of training.")
+            self.clock.add(history.seconds)
+            earlier = storage.load(finished_run, device="cpu")
+            self.model.load_state_dict(earlier.state_dict())
+            progress = Progress(records=list(history.records), inherited=len(history.records))
         else:
             progress = Progress()
-            for operator in self.model.operators:
-                steps = self.coarse if operator is self.model.parent else self.fine
-                operator.fit(steps, self.training)
-            if self.model.bulk is not None:
-                self.model.bulk.fit(self.fine, self.training)
+            self._fit()
         while progress.stage < len(stages):
             self._train_or_reuse(stages[progress.stage :], progress)
             progress = Progress(
-                seconds=self.clock(), stage=progress.stage + 1, records=progress.records
+                seconds=self.clock(),
+                stage=progress.stage + 1,
+                records=progress.records,
+                inherited=progress.inherited,
             )
             if progress.stage < len(stages):
                 self.folder.save_checkpoint(progress, {"model": self.model.state_dict()})
         history = History(records=tuple(progress.records), seconds=self.clock())
         ranks.once(lambda: self._finish(history))
 
+    def _fit(self) -> None:
+        model = self.model
+        for operator in model.operators:
+            groups = [
+                (extent.pairs, extent.coarse if operator is model.parent else extent.fine)
+                for extent in self.extents
+            ]
+            levels = statistics.fit_normalization(operator, groups)
+        if model.child is None:
+            # The range is that of the fine frames, which a spare operator measures.
+            fine = [(extent.pairs, extent.fine) for extent in self.extents]
+            levels = statistics.fit_normalization(copy.deepcopy(model.operators[0]), fine)
+        model.envelope.copy_(statistics.envelope(levels))
+        if model.bulk is not None:
+            conserved = statistics.conserved_means(levels, model.problem.dtype)
+            model.bulk.steady.copy_(conserved.view_as(model.bulk.steady))
+
     def _finish(self, history: History) -> None:
         storage.write_json(self.folder.path / HISTORY_FILE, history)
         storage.save(self.model, self.folder.path, self._shared_static())
         (self.folder.path / CHECKPOINT_FILE).unlink(missing_ok=True)
 
-    @functools.cached_property
-    def coarse(self) -> FramePairs:
-        assert self.model.coarse_shape is not None
-        return self.fine.coarsened(self.model.coarse_shape, self.workspace)
-
     def _train_or_reuse(self, remaining: list[tuple[StageName, Stage]], progress: Progress) -> None:
         name = remaining[0][0]
-        if self.shelf is None or name == "fine_tuning":
+        if self.shelf is None or name == "fine_tuning" or progress.inherited:
             return self._train_stage(remaining, progress)
         shelved = ShelvedStage(self.shelf, self.run, name, planning.trained_in(name, self.model))
         if not progress.step and (history := shelved.take()):
@@ -114,27 +128,25 @@ class Session:
 
     def _train_stage(self, remaining: list[tuple[StageName, Stage]], progress: Progress) -> None:
         (name, stage), recipe = remaining[0], self.run.recipe
-        operator = planning.trained_in(name, self.model)
-        steps = self.coarse if name == "parent_training" else self.fine
         joint = name == "fine_tuning" and recipe.coupling == "joint"
-        if name == "fine_tuning" and self.model.coarse_shape is not None:
-            with torch.no_grad():
-                steps = self.model.conditioned(
-                    steps,
-                    self.coarse,
-                    self.workspace,
-                    target=recipe.coupling == "target",
-                    live=joint,
-                )
-        seed = (self.run.request.seed, progress.stage)
-        symmetries = self._symmetries(stage, operator, steps)
+        seed = (self.run.request.seed, progress.stage, *filter(None, [progress.inherited]))
+        training, validation = [], []
+        for extent in self.extents:
+            operator, pairs = planning.trained_in(name, extent.model), self._pairs(name, extent)
+            if extent.training.size:
+                symmetries = self._symmetries(stage, operator)
+                own = extent.training, stage.batch, seed, symmetries, stage.noise
+                training.append(Sampler(operator, pairs, *own))
+            if extent.validation.size:
+                validation.append(Sampler(operator, pairs, extent.validation, stage.batch, (0,)))
         if not progress.step:
             self._schedule(remaining, progress)
         StageRun(
             name,
             stage,
-            Sampler(operator, steps, self.training, stage.batch, seed, symmetries, stage.noise),
-            Sampler(operator, steps, self.validation, stage.batch, seed=(0,)),
+            training,
+            validation,
+            stage.update_count(len(self.split.train)),
             recipe.selection == "normalized",
             self.model,
             self.folder,
@@ -144,10 +156,32 @@ class Session:
             self.model.parent if joint else None,
         ).run()
 
+    @torch.no_grad()
+    def _pairs(self, name: StageName, extent: Extent) -> FramePairs:
+        """What a stage learns from; in fine-tuning, with the Parent's forecasts too."""
+        if name == "parent_training":
+            return self._undrawn(extent.coarse)
+        if name == "pretraining" or self.model.coarse_shape is None:
+            return self._undrawn(extent.fine)
+        coupling, coarse = self.run.recipe.coupling, self._undrawn(extent.coarse)
+        future = coarse.target if coupling == "target" else None
+        condition = extent.model.conditions(
+            coarse.inputs, self.workspace, future, live=coupling == "joint"
+        )
+        return self._undrawn(extent.fine).with_input("condition", condition)
+
+    def _undrawn(self, pairs: FramePairs) -> FramePairs:
+        """With zero noise, which gives the best estimate."""
+        if not (channels := self.run.recipe.noise_channels):
+            return pairs
+        return pairs.with_input(
+            "noise", UniformFrames(torch.zeros(len(pairs), channels), pairs.state.grid)
+        )
+
     def _schedule(self, remaining: list[tuple[StageName, Stage]], progress: Progress) -> None:
         """Give the stage its share of the time that is left, and decide whether to compile it."""
         stage = remaining[0][1]
-        updates = stage.update_count(len(self.training)) or math.inf
+        updates = stage.update_count(len(self.split.train)) or math.inf
         seconds = math.inf
         if self.run.minutes is not None:
             size = 4 * sum(map(planning.parameter_count, self.model.operators))
@@ -160,9 +194,9 @@ class Session:
             wanted = seconds >= COMPILE_SECONDS and updates >= COMPILE_UPDATES
         progress.compiled = wanted
 
-    def _symmetries(self, stage: Stage, operator: Operator, steps: FramePairs) -> list[Symmetry]:
+    def _symmetries(self, stage: Stage, operator: Operator) -> list[Symmetry]:
         # Buildings and other static inputs pin the flow to one orientation.
-        if stage.symmetries is None or steps.static is not None:
+        if stage.symmetries is None or self.data.static_channels:
             return [IDENTITY]
         if stage.symmetries == "grid":
             return grid_symmetries(operator.grid)
@@ -170,14 +204,17 @@ class Session:
 
     @functools.cached_property
     def shown(self) -> list[Symmetry]:
-        symmetries = survey.data_symmetries(self.fine, self.training, self.model.operators[0].ranks)
+        extent, ranks_of_fields = self.extents[0], self.model.input_ranks["state"]
+        symmetries = survey.data_symmetries(
+            extent.fine, np.arange(len(extent.pairs)), ranks_of_fields
+        )
         note(f"The data show {len(symmetries)} of the cube's 48 symmetries.")
         return symmetries
 
     def _shared_static(self) -> Frames | None:
         """The static inputs, if every trajectory has the same."""
         static = stored_static(self.data, range(self.data.trajectory_count))
-        if static is None:
+        if static is None or len({part.shape for part in self.data.parts}) > 1:
             return None
         same = all(
             torch.equal(static.read(0, region), static.read(row, region))

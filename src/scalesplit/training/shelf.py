@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from scalesplit.execution import ranks, storage
 from scalesplit.model.operator import Operator
 from scalesplit.training.recipes.recipe import StageName
-from scalesplit.training.run_folder import History, Run
+from scalesplit.training.records import History, Run
 
 
 class ShelvedStage:
@@ -25,6 +25,7 @@ class ShelvedStage:
             (request.data_fingerprint, request.seed, request.init),
             (recipe.data_fraction, recipe.precision, recipe.selection),
             (operator.settings, operator.grid.shape, operator.condition is None),
+            (operator.input_ranks, request.reading),
             stage.model_dump(exclude={"share"}),
             run.minutes and f"{run.minutes * stage.share / recipe.total_share:.4g}",
         )

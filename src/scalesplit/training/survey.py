@@ -13,6 +13,8 @@ from scalesplit.grid.symmetry import IDENTITY, Symmetry, generated, grid_symmetr
 
 SAMPLES = 96
 SIDE = 20
+# The moments grow with the square of the channels; with more, no symmetry is assumed.
+MOST_CHANNELS = 24
 # How far moments may lie from symmetric ones, in units of correlation. Those of the state itself
 # belong to a few large eddies, and so are far noisier than those of its differences.
 STATE_TOLERANCE = 0.45
@@ -47,6 +49,8 @@ def data_symmetries(
     The moments join the state, its gradient and its change, so they show a mean wind or field,
     gravity, rotation, and a vector that mirrors like vorticity.
     """
+    if steps.state.channels > MOST_CHANNELS:
+        return [IDENTITY]
     state, change = _samples(steps, indices)
     channels = state.shape[1]
     gradient = torch.stack(torch.gradient(state, dim=(2, 3, 4)), 2).flatten(1, 2)
@@ -83,7 +87,7 @@ def _samples(steps: FramePairs, indices: np.ndarray) -> tuple[Samples, Samples]:
     chosen = indices[np.linspace(0, len(indices) - 1, SAMPLES).round().astype(int)]
     patches = Patches.random(steps.state.grid, (x, y, z), SAMPLES, generator)
     state, following = (
-        steps.state.cut(rows[chosen], patches).cpu().double() for rows in (steps.starts, steps.ends)
+        frames.cut(chosen, patches).cpu().double() for frames in (steps.state, steps.target)
     )
     return state, following - state
 

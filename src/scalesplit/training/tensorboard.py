@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.training.run_folder import Record
+from scalesplit.training.records import Record
 
 
 @contextmanager

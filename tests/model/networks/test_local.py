@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from scipy.ndimage import map_coordinates
 from scalesplit.model.networks.backbone import InputSpec
 from scalesplit.model.networks.hybrid import Filter, HybridSettings
 from scalesplit.model.networks.local import LocalSettings
-from scalesplit.model.networks.warp import DISPLACEMENT_SCALE, upstream_differences
+from scalesplit.model.networks.warp import DISPLACEMENT_SCALE, Windows
 
 
 def built(settings, shape, periodic=(False,) * 3):
@@ -18,28 +20,36 @@ def built(settings, shape, periodic=(False,) * 3):
     return network
 
 
-@given(depth=st.integers(1, 3), sweep=st.integers(0, 3), start=st.tuples(*[st.integers(0, 2)] * 3))
-def test_a_cell_depends_on_its_halo_alone(depth, sweep, start):
-    network = built(LocalSettings(width=4, depth=depth, sweep=sweep), (3, 3, 3))
-    side = 2 * network.halo + 1
-    field = 3 * torch.randn(1, 3, side + 2, side + 3, side + 4)
+@given(
+    depth=st.integers(1, 3),
+    sweep=st.integers(0, 3),
+    fold=st.integers(1, 2),
+    start=st.tuples(*[st.integers(0, 2)] * 3),
+)
+def test_a_block_of_cells_depends_on_its_halo_alone(depth, sweep, fold, start):
+    network = built(LocalSettings(width=4, depth=depth, sweep=sweep, fold=fold), (4, 4, 4))
+    side, start = 2 * network.halo + fold, [fold * first for first in start]
+    field = 3 * torch.randn(1, 3, side + 4, side + 6, side + 8)
     alone = network(field[:, :, *(slice(first, first + side) for first in start)])
-    torch.testing.assert_close(alone.flatten(), network(field)[0, :, *start], rtol=1e-3, atol=1e-3)
+    within = network(field)[:, :, *(slice(first, first + fold) for first in start)]
+    torch.testing.assert_close(alone, within, rtol=1e-3, atol=1e-3)
 
 
-@given(seed=st.integers(0, 99), reach=st.integers(1, 3))
-def test_sweeps_sample_where_scipy_does(seed, reach):
+@given(seed=st.integers(0, 99), reach=st.integers(1, 3), fold=st.integers(1, 2))
+def test_sweeps_sample_where_scipy_does(seed, reach, fold):
     generator = np.random.default_rng(seed)
     shape = np.array([3, 4, 2])
-    state, shifts = generator.normal(size=shape + 2 * reach), generator.normal(size=(*shape, 6))
-    actual = upstream_differences(
-        torch.tensor(state).float()[None, ..., None], torch.tensor(shifts)[None]
-    )
-    for head in range(2):
-        cells = reach * np.tanh(DISPLACEMENT_SCALE * shifts[..., 3 * head : 3 * head + 3] / reach)
-        places = np.indices(shape) + reach + np.moveaxis(cells[..., ::-1], -1, 0)
-        expected = map_coordinates(state, places, order=1) - state[(slice(reach, -reach),) * 3]
-        np.testing.assert_allclose(actual[0, ..., head], expected, atol=1e-4)
+    state = generator.normal(size=(2, *(fold * shape + 2 * reach)))
+    shifts = generator.normal(size=(2, *shape, 6))
+    windows = Windows(torch.tensor(state).float()[..., None], fold)
+    actual = windows.upstream_differences(torch.tensor(shifts))[1].unflatten(-1, (2, -1))
+    for head, (index, offset) in itertools.product(range(2), enumerate(np.ndindex(*[fold] * 3))):
+        aims = shifts[1, ..., 3 * head : 3 * head + 3]
+        cells = reach * np.tanh(DISPLACEMENT_SCALE * aims / reach)
+        here = fold * np.indices(shape) + reach + np.reshape(offset, (3, 1, 1, 1))
+        places = here + np.moveaxis(cells[..., ::-1], -1, 0)
+        expected = map_coordinates(state[1], places, order=1) - state[1][tuple(here)]
+        np.testing.assert_allclose(actual[..., head, index], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("sweep", [0, 3])

@@ -7,9 +7,9 @@ from toy_models import Damped, workspace
 from toy_town import FIELDS, GRID, Z, block, town, wind
 
 from scalesplit import Grid, ScaleSplitError, from_arrays
-from scalesplit.execution.frames import HeldFrames
-from scalesplit.execution.pairs import stored_frames
+from scalesplit.execution.stores import stored_frames
 from scalesplit.grid.regions import blocks
+from scalesplit.model.frames import HeldFrames
 from scalesplit.wind.climate.comfort import Climate
 from scalesplit.wind.climate.sectors import Sector, angle_between
 from scalesplit.wind.rollouts.inflow import Inflow, measure_inflow

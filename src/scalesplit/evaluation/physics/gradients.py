@@ -8,10 +8,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from scalesplit.execution.frames import Frames
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.patches import Patches
 from scalesplit.grid.regions import Region, blocks
+from scalesplit.model.frames import Frames
 
 # Small enough for any memory limit that can run a model.
 BLOCK_CELLS = 64**3

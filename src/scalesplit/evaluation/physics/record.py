@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, channel_slices
+from scalesplit.evaluation.driver import ERROR, SIMULATION, SURROGATE, RolloutStep
 from scalesplit.evaluation.errors import Difference
-from scalesplit.evaluation.following import ERROR, SIMULATION, SURROGATE, RolloutStep
 from scalesplit.evaluation.physics import scales, turbulence
 from scalesplit.evaluation.physics.gradients import gradient_samples
-from scalesplit.execution.frames import Frames
 from scalesplit.grid.grid import AXES
 from scalesplit.memory import Budget
+from scalesplit.model.frames import Frames
 from scalesplit.model.specification import Problem
 
 SHELLS = "shells"

@@ -9,11 +9,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from scalesplit.evaluation.errors import fluid_cells
+from scalesplit.evaluation.errors import fluid_in
 from scalesplit.evaluation.physics.gradients import BLOCK_CELLS, cell_volumes
-from scalesplit.execution.frames import Frames
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import blocks
+from scalesplit.model.frames import Frames
 
 # One component, its transform and the transform's workspace.
 SHELL_BYTES_PER_CELL = 16
@@ -126,7 +126,7 @@ def _lines(
     x, y, z = (1 if other == axis else count for other, count in enumerate(grid.shape))
     for across in blocks((x, y, z), BLOCK_CELLS // size):
         i, j, k = (slice(0, size) if other == axis else span for other, span in enumerate(across))
-        volume, fluid = cell_volumes(grid, (i, j, k)), fluid_cells(solids, (i, j, k), CPU)
+        volume, fluid = cell_volumes(grid, (i, j, k)), fluid_in(solids, (i, j, k), CPU)
         volume = volume if fluid is None else volume * fluid
         vector = frames.read(0, (i, j, k))[channels].cpu()
         yield vector.movedim(axis + 1, -1).flatten(1, 2), volume.movedim(axis, -1).flatten(0, 1)

@@ -1,8 +1,9 @@
 """What all networks share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from jaxtyping import Float
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from scalesplit.grid.grid import Periodicity, Shape
+from scalesplit.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,40 @@ class InputSpec:
     periodic: Periodicity = (False, False, False)
     # Of the state's fields: 0 for a scalar, 1 for a vector.
     ranks: tuple[int, ...] = ()
+    # Differs from `patch` where the weights run on another extent than they learned on.
+    trained_patch: Shape | None = None
+
+
+class NetworkSettings(Settings):
+    """A kind of network and its size. `registry.NETWORKS` lists the kinds."""
+
+    kind: str
+    # A network with a halo is local: it gives the same values on tiles of any size.
+    has_halo: ClassVar[bool] = False
+    # Whether its weights mean the same on a whole field of another shape.
+    takes_any_extent: ClassVar[bool] = False
+    # Whether it is told a cell's place in its patch along periodic axes too.
+    takes_patch_coordinates: ClassVar[bool] = False
+
+    if TYPE_CHECKING:
+        fold: int = 1
+        width: int = 1
+        depth: int = 1
+    else:
+
+        def __getattr__(self, name: str) -> Any:
+            """A kind without one of these three settings counts as having 1."""
+            return 1 if name in ("fold", "width", "depth") else super().__getattr__(name)
+
+    def build(self, spec: InputSpec) -> "Backbone":
+        raise NotImplementedError
+
+    def update_work(self, patch: Shape, batch: int) -> float:
+        """The cost of one update, in the operations that a machine's speed is given in."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        return f"{self.kind} network of width {self.width} and depth {self.depth}"
 
 
 class Backbone(nn.Module):
@@ -31,11 +67,11 @@ class Backbone(nn.Module):
 
     # The precision of the products inside.
     dtype: torch.dtype = torch.float32
-    # Cells on each side of the input that the output lacks. A network with a halo is local: it
-    # gives the same values on tiles of any size.
+    # Cells on each side of the input that the output lacks.
     halo: int = 0
     # Whether it needs a vector's components scaled alike, and not shifted.
     equivariant: bool = False
+    exportable: bool = True
 
     def forward(
         self,
@@ -47,6 +83,22 @@ class Backbone(nn.Module):
     def bytes_per_cell(self) -> int:
         """Working memory of a forward pass without gradients."""
         raise NotImplementedError
+
+    def gains_by_compiling(self, device: torch.device) -> bool:
+        return False
+
+    def autocast(self, device: torch.device) -> AbstractContextManager[Any]:
+        """For layers that do not choose their precision themselves."""
+        # A CUDA graph would replay cached casts of weights that have since changed.
+        reduced = self.dtype == torch.bfloat16
+        return torch.autocast(device.type, torch.bfloat16, reduced, cache_enabled=False)
+
+    def exactly(self) -> AbstractContextManager[Any]:
+        """Within this, float32 means float32: cuDNN would otherwise round to TF32's ten bits."""
+        if self.dtype != torch.float32 or not torch.cuda.is_initialized():
+            return nullcontext()
+        cudnn = torch.backends.cudnn
+        return cudnn.flags(cudnn.enabled, cudnn.benchmark, None, cudnn.deterministic, False)
 
 
 def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:

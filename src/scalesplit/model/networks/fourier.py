@@ -1,7 +1,7 @@
 """The paper's backbone: an FNO of residual blocks, with a zero-initialized condition pathway."""
 
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -11,12 +11,18 @@ from torch.nn.functional import gelu
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
 from scalesplit.hardware import compilable
-from scalesplit.model.networks.backbone import Backbone, InputSpec, Pointwise, pointwise, recomputed
+from scalesplit.model.networks.backbone import (
+    Backbone,
+    InputSpec,
+    NetworkSettings,
+    Pointwise,
+    pointwise,
+    recomputed,
+)
 from scalesplit.model.networks.spectral import SpectralWeights, Transform, complex_product
-from scalesplit.settings import Settings
 
 
-class FourierSettings(Settings):
+class FourierSettings(NetworkSettings):
     kind: Literal["fourier"] = "fourier"
     width: int = Field(ge=1, le=512)
     depth: int = Field(ge=1, le=64)
@@ -24,6 +30,7 @@ class FourierSettings(Settings):
     modes: int = Field(ge=1)
     # Whether the condition's weights start at zero.
     zero_condition: bool = True
+    takes_patch_coordinates: ClassVar[bool] = True
 
     def build(self, spec: InputSpec) -> "FourierNetwork":
         return FourierNetwork(self, spec)
@@ -115,6 +122,9 @@ class FourierNetwork(Backbone):
             products = block.spectral(analyse(hidden, self.transform, self.dtype))
             hidden = synthesize(products, hidden, condition, block, self.transform)
         return self._leave(hidden).permute(3, 4, 1, 2, 0)
+
+    def gains_by_compiling(self, device: torch.device) -> bool:
+        return True
 
     def bytes_per_cell(self) -> int:
         return 40 * self.lift.out_features

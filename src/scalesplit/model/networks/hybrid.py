@@ -5,7 +5,7 @@ in the wavenumber, so a few weights a channel describe them, where an FNO spends
 """
 
 import itertools
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ OPEN_PERIOD = 1.5
 
 class HybridSettings(ConvolutionSettings):
     kind: Literal["hybrid"] = "hybrid"
+    takes_any_extent: ClassVar[bool] = True
 
     def build(self, spec: InputSpec) -> Backbone:
         return HybridNetwork(self, spec)
@@ -37,9 +38,15 @@ class Filter(nn.Module):
 
     profiles: Float[Tensor, "mode profile"]
 
-    def __init__(self, width: int, shape: Shape, periodic: Periodicity) -> None:
+    def __init__(
+        self, width: int, shape: Shape, periodic: Periodicity, trained: Shape | None = None
+    ) -> None:
         super().__init__()
-        x, y, z = (min(size // 2, MOST_MODES) for size in shape)
+        # On a longer field, more modes cover the wavelengths that it learned on.
+        x, y, z = (
+            max(min(size // 2, round(min(old // 2, MOST_MODES) * size / old)), 1)
+            for size, old in zip(shape, trained or shape, strict=True)
+        )
         periods = np.where(periodic, 1, OPEN_PERIOD) * shape
         self.transform = Transform(shape, (x, y, z), periods.tolist())
         frequencies = self.transform.frequencies
@@ -69,7 +76,7 @@ class HybridNetwork(LocalNetwork):
     def __init__(self, settings: HybridSettings, spec: InputSpec) -> None:
         super().__init__(settings, spec)
         self.halo, self.periodic = 0, spec.periodic
-        self.filter = Filter(settings.width, spec.patch, spec.periodic)
+        self.filter = Filter(settings.width, spec.patch, spec.periodic, spec.trained_patch)
 
     def block_input(self, index: int, hidden: Hidden) -> Hidden:
         return self.surrounded(self.filter(hidden) if index == len(self.blocks) // 2 else hidden, 1)

@@ -9,6 +9,8 @@ from scalesplit.model.networks.backbone import Backbone, InputSpec
 
 
 class Baseline(Backbone):
+    exportable = False
+
     def __init__(self, spec: InputSpec) -> None:
         super().__init__()
         if spec.conditioned:
@@ -17,9 +19,7 @@ class Baseline(Backbone):
 
     def forward(self, inputs: Tensor, condition: Tensor | None = None) -> Tensor:
         x, y, z = inputs.shape[2:]
-        reduced = self.dtype == torch.bfloat16
-        # A CUDA graph would replay cached casts of weights that have since changed.
-        with torch.autocast(inputs.device.type, torch.bfloat16, reduced, cache_enabled=False):
+        with self.autocast(inputs.device):
             output = self.compute(inputs)
         return output[..., :x, :y, :z].float()
 
@@ -59,10 +59,3 @@ class Convolution(nn.Conv3d):
 
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
-
-
-def derivative(values: Tensor, dimension: int, periodic: bool) -> Tensor:
-    """Central differences a cell, one-sided at the ends of an open axis."""
-    if periodic:
-        return (values.roll(-1, dimension) - values.roll(1, dimension)) / 2
-    return torch.gradient(values, dim=dimension)[0]

@@ -14,17 +14,16 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, scaled_dot_product_attention
 
 from scalesplit.grid.grid import Periodicity, Shape
-from scalesplit.model.networks.backbone import Backbone, InputSpec
+from scalesplit.model.networks.backbone import Backbone, InputSpec, NetworkSettings
 from scalesplit.paper.baselines import elements
 from scalesplit.paper.baselines.base import Baseline, perceptron
 from scalesplit.paper.baselines.windows import Tokens, from_windows, to_windows
-from scalesplit.settings import Settings
 
 # Kernels and the gains between the streams start this small.
 QUIET = 1e-7
 
 
-class EddyFormerSettings(Settings):
+class EddyFormerSettings(NetworkSettings):
     kind: Literal["eddyformer"] = "eddyformer"
     width: int = Field(ge=8, le=256, multiple_of=8)
     depth: int = Field(default=4, ge=1, le=32)

@@ -16,14 +16,13 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from scalesplit.grid.grid import Shape
-from scalesplit.model.networks.backbone import Backbone, InputSpec, recomputed
+from scalesplit.model.networks.backbone import Backbone, InputSpec, NetworkSettings, recomputed
 from scalesplit.model.networks.spectral import SpectralWeights, Transform, complex_product
 from scalesplit.paper.baselines.base import Baseline, perceptron
 from scalesplit.paper.baselines.tucker import TuckerWeights
-from scalesplit.settings import Settings
 
 
-class FnoSettings(Settings):
+class FnoSettings(NetworkSettings):
     kind: Literal["fno"] = "fno"
     width: int = Field(ge=2, le=512)
     depth: int = Field(default=4, ge=1, le=64)
@@ -41,7 +40,7 @@ class FnoSettings(Settings):
         )
 
 
-class MultigridSettings(Settings):
+class MultigridSettings(NetworkSettings):
     kind: Literal["mg-tfno"] = "mg-tfno"
     width: int = Field(ge=2, le=512)
     depth: int = Field(default=4, ge=1, le=64)

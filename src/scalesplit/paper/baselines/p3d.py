@@ -14,15 +14,14 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, scaled_dot_product_attention
 
 from scalesplit.grid.grid import Shape
-from scalesplit.model.networks.backbone import Backbone, InputSpec
+from scalesplit.model.networks.backbone import Backbone, InputSpec, NetworkSettings
 from scalesplit.paper.baselines.base import Baseline, Convolution, perceptron
 from scalesplit.paper.baselines.windows import Tokens, from_windows, places, split_heads, to_windows
-from scalesplit.settings import Settings
 
 WINDOW = 4
 
 
-class P3dSettings(Settings):
+class P3dSettings(NetworkSettings):
     kind: Literal["p3d"] = "p3d"
     # At full resolution: 64 in P3D-B and 128 in P3D-L. The transformer starts twice as wide.
     width: int = Field(ge=4, le=512, multiple_of=4)

@@ -14,18 +14,18 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool3d, interpolate, normalize, scaled_dot_product_attention
 
 from scalesplit.errors import ScaleSplitError
+from scalesplit.grid.differences import derivative
 from scalesplit.grid.grid import Shape
-from scalesplit.model.networks.backbone import Backbone, InputSpec, recomputed
-from scalesplit.paper.baselines.base import Baseline, derivative, perceptron
+from scalesplit.model.networks.backbone import Backbone, InputSpec, NetworkSettings, recomputed
+from scalesplit.paper.baselines.base import Baseline, perceptron
 from scalesplit.paper.baselines.windows import Tokens, from_windows, places, split_heads, to_windows
-from scalesplit.settings import Settings
 
 # A frame's three axes, one after another.
 Frames = Float[Tensor, "batch x y z 9"]
 WINDOW = (2, 2, 2)
 
 
-class RevitSettings(Settings):
+class RevitSettings(NetworkSettings):
     kind: Literal["revit"] = "revit"
     width: int = Field(ge=8, le=512, multiple_of=8)
     # Blocks at the bottom; each level above has half as many, so 4 is 1-2-4-2-1.

@@ -12,12 +12,11 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool3d
 
 from scalesplit.grid.grid import Shape
-from scalesplit.model.networks.backbone import Backbone, InputSpec
+from scalesplit.model.networks.backbone import Backbone, InputSpec, NetworkSettings
 from scalesplit.paper.baselines.base import Baseline, Convolution
-from scalesplit.settings import Settings
 
 
-class UNetSettings(Settings):
+class UNetSettings(NetworkSettings):
     kind: Literal["unet"] = "unet"
     width: int = Field(ge=1, le=256)
     # How often the grid is halved.

@@ -1,5 +1,6 @@
 """Training one row's model, and measuring its errors, time and memory."""
 
+import functools
 import math
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,10 @@ import torch
 
 from scalesplit.data.dataset import Dataset
 from scalesplit.evaluation.decomposition import ErrorDecomposition
-from scalesplit.evaluation.following import PERSISTENCE, follow
-from scalesplit.evaluation.scoring import evaluate, unseen_pairs
+from scalesplit.evaluation.driver import PERSISTENCE, Driver
+from scalesplit.evaluation.held_out import held_out
+from scalesplit.evaluation.scoring import evaluate
 from scalesplit.execution import storage
-from scalesplit.execution.forecaster import Forecaster
 from scalesplit.execution.pairs import FramePairs
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
@@ -25,7 +26,8 @@ from scalesplit.paper.studies.solver import Solver
 from scalesplit.settings import Settings
 from scalesplit.training.recipes import planning
 from scalesplit.training.recipes.recipe import Recipe
-from scalesplit.training.run_folder import RUN_FILE, Run, read_history
+from scalesplit.training.records import Run
+from scalesplit.training.run_folder import RUN_FILE, read_history
 from scalesplit.training.trainer import train
 
 SCORES = (
@@ -56,7 +58,9 @@ def measure(job: Job, data: Dataset) -> Result:
     run = _trained(job, row.training, data)
     parent = _trained(job, row.parent, data) if row.parent else None
     recipe, history = storage.read_json(run / RUN_FILE, Run).recipe, read_history(run)
-    model = storage.load(run, parent=parent, device=workspace.device, precision=recipe.precision)
+    model = storage.load(run, parent=parent, device=workspace.device).use_precision(
+        recipe.precision
+    )
     for operator, overlap in ((model.child, row.overlap), (model.parent, row.parent_overlap)):
         if operator is not None and overlap is not None:
             operator.settings = operator.settings.model_copy(update={"overlap": overlap})
@@ -96,14 +100,10 @@ def _trained(job: Job, training: Training, data: Dataset) -> Path:
     return run
 
 
-def _scored(job: Job, model: Forecaster, data: Dataset, workspace: Workspace) -> Result:
-    if isinstance(model, Surrogate):
-        for operator in model.operators:
-            # Compiling part-way would be timed, and for some rows only.
-            operator.patience.seconds = math.inf
+def _scored(job: Job, model: Surrogate, data: Dataset, workspace: Workspace) -> Result:
     scores = evaluate(model, data, steps=job.steps, memory=job.memory)
-    pair = unseen_pairs(model, data)[0]
-    seconds = min(next(follow(model, data, [pair], workspace)).seconds for _ in range(2))
+    pair = held_out(model, data).pairs[0]
+    seconds = min(next(Driver(model, data, workspace).rollout([pair])).seconds for _ in range(2))
     diverged = scores["diverged_rollouts"]
     return _judged(
         job.row,
@@ -116,8 +116,8 @@ def _scored(job: Job, model: Forecaster, data: Dataset, workspace: Workspace) ->
 def _told_target(row: Row, model: Surrogate, data: Dataset, workspace: Workspace) -> Result:
     """The Child's error when it is told the true coarse future, which no rollout can know."""
     decomposition, persistence = ErrorDecomposition(model, workspace), []
-    for pair in unseen_pairs(model, data):
-        moment = next(follow(model, data, [pair], workspace))
+    for pair in held_out(model, data).pairs:
+        moment = next(Driver(model, data, workspace).rollout([pair]))
         decomposition.add(moment, places=False)
         persistence.append(moment.errors[PERSISTENCE].nmse)
     ours = torch.stack(decomposition.decompositions)[:, 0].nanmean().item()
@@ -136,11 +136,13 @@ def _footprints(
     model: Surrogate, recipe: Recipe, data: Dataset, workspace: Workspace, sweep: bool
 ) -> dict[str, dict[int, float]]:
     """GiB for an update of each stage, at its own batch size and at the others that fit."""
-    fine, sizes = FramePairs.of(data, unseen_pairs(model, data)[:1]), {}
+    earlier = [None] if model.specification.architecture.previous else None
+    fine, sizes = FramePairs.of(data, held_out(model, data).pairs[:1], model.problem, earlier), {}
     room = min(workspace.room / 2, LARGEST_CPU_SWEEP if model.device.type == "cpu" else math.inf)
     for name, stage in recipe.stages.items():
         operator = planning.trained_in(name, model)
-        step = fine if operator is model.child else fine.coarsened(operator.grid.shape, workspace)
+        coarsen = functools.partial(workspace.coarsen, shape=operator.grid.shape)
+        step = fine if operator is model.child else fine.mapped(coarsen)
         found = {stage.batch: update_bytes(operator, stage, step)}
         for batch in BATCHES if sweep else ():
             nearest = min(found, key=lambda known: abs(known - batch))

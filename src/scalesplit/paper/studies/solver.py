@@ -7,14 +7,13 @@ import torch
 
 from scalesplit.data import splits
 from scalesplit.data.dataset import Dataset
-from scalesplit.errors import DivergedError
-from scalesplit.execution.forecaster import Forecaster
-from scalesplit.execution.frames import Frames, Values
-from scalesplit.execution.pairs import FramePairs
-from scalesplit.execution.workspace import Workspace
+from scalesplit.execution.surrogate import Surrogate
 from scalesplit.flows.flow import Flow
 from scalesplit.grid.regions import whole
+from scalesplit.model.executor import Executor
+from scalesplit.model.frames import HeldFrames
 from scalesplit.model.specification import Architecture, Provenance, Specification
+from scalesplit.model.split import Prediction, Sources
 from scalesplit.training.recipes.budget import problem_of
 from scalesplit.workflows.simulate import EXAMPLES, SIZES
 
@@ -41,33 +40,26 @@ def own_flow(data: Dataset, device: torch.device) -> Flow | None:
     return None
 
 
-class Solver(Forecaster):
+class Solver(Surrogate):
+    """Takes a model's place, with no networks."""
+
     def __init__(self, data: Dataset, device: torch.device) -> None:
         split = splits.split_pairs(data)
         # With the data's fingerprint, it is scored on the same test set as the models.
-        fingerprint = splits.fingerprint(splits.frame_digests(data), split)
         super().__init__(
             Specification(
                 problem=problem_of(data, split),
                 architecture=Architecture(parent=None, child=None),
-                provenance=Provenance(fingerprint=fingerprint),
+                provenance=Provenance(fingerprint=splits.fingerprint(data, split)),
             )
         )
         flow = own_flow(data, device)
         assert flow is not None and flow.step_on_stored_grid is not None
-        self.step, self.lag, self._device = flow.step_on_stored_grid, data.lag, device
+        self.advance, self.lag = flow.step_on_stored_grid, data.lag
+        self.to(device)
 
-    @property
-    def device(self) -> torch.device:
-        return self._device
-
-    def advance(self, step: FramePairs, following: Frames, workspace: Workspace) -> None:
-        everywhere = whole(self.grid.shape)
-        frame = step.state.read(0, everywhere).to(self.device)
+    def step(self, sources: Sources, executor: Executor) -> Prediction:
+        frame = sources["state"].read(0, whole(self.grid.shape)).to(self.device)
         for _ in range(self.lag):
-            frame = self.step(frame)
-        following.write(0, everywhere, frame)
-
-    def require_bounded(self, values: Values, step: int) -> None:
-        if not math.isfinite(values.sum()):
-            raise DivergedError(f"The solver diverged at step {step}.")
+            frame = self.advance(frame)
+        return Prediction(HeldFrames(frame[None], self.grid))

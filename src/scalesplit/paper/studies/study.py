@@ -14,9 +14,10 @@ from scalesplit.data.checks import require_trainable
 from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution import storage
-from scalesplit.execution.workspace import SUM_BLOCK, Workspace
+from scalesplit.execution.workspace import Workspace
 from scalesplit.hardware import choose_device
 from scalesplit.memory import Budget
+from scalesplit.model.executor import SUM_BLOCK
 from scalesplit.paper.studies import worker
 from scalesplit.paper.studies.measuring import Job
 from scalesplit.paper.studies.rows import Plan, Result, Row, Terms, share
@@ -74,7 +75,7 @@ class Study:
         self.split = splits.split_pairs(data)
         self.terms = Terms(
             study=kind,
-            data_fingerprint=splits.fingerprint(splits.frame_digests(data), self.split),
+            data_fingerprint=splits.fingerprint(data, self.split),
             minutes=minutes or (None if published else MINUTES),
             published=published,
             steps=steps or (2 if published == "mhd64" else 15),
@@ -97,7 +98,7 @@ class Study:
 
     def recipe(self, name: str) -> Recipe:
         """Sized for a row, with the study's settings."""
-        return planning.RECIPES[name](self.budget).with_settings(self.terms.settings)
+        return planning.recipe_for(name, self.budget).with_settings(self.terms.settings)
 
     def begin(self, reference: Recipe | None = None) -> None:
         if self.earlier is None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from scalesplit.evaluation.following import MEASURES, PERSISTENCE, SURROGATE
+from scalesplit.evaluation.driver import MEASURES, PERSISTENCE, SURROGATE
 from scalesplit.evaluation.study import Study
 from scalesplit.report.content import Cell, Curve, Finding, Section, Table, counted, number
 from scalesplit.report.plotting import GREY, panels, plot

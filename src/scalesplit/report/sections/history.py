@@ -6,7 +6,7 @@ import numpy as np
 
 from scalesplit.report.content import Curve, Section
 from scalesplit.report.plotting import panels, plot
-from scalesplit.training.run_folder import History
+from scalesplit.training.records import History
 
 TITLES = {"parent_training": "Parent", "pretraining": "Child, pretraining", "fine_tuning": "Child"}
 

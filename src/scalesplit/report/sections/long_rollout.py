@@ -3,7 +3,7 @@
 import numpy as np
 
 from scalesplit.data.fields import VELOCITY
-from scalesplit.evaluation.following import SIMULATION, SURROGATE
+from scalesplit.evaluation.driver import SIMULATION, SURROGATE
 from scalesplit.evaluation.stability import LEVELS
 from scalesplit.evaluation.study import Study
 from scalesplit.report.content import Curve, Finding, Section, counted, number

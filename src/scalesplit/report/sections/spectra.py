@@ -3,7 +3,7 @@
 import numpy as np
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY
-from scalesplit.evaluation.following import SIMULATION, SURROGATE
+from scalesplit.evaluation.driver import SIMULATION, SURROGATE
 from scalesplit.evaluation.physics.record import SHELLS
 from scalesplit.evaluation.physics.scales import ORDERS
 from scalesplit.evaluation.study import Study

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY
-from scalesplit.evaluation.following import SIMULATION, SURROGATE
+from scalesplit.evaluation.driver import SIMULATION, SURROGATE
 from scalesplit.evaluation.physics.turbulence import (
     GRADIENT_EDGES,
     Q_EDGES,

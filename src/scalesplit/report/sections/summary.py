@@ -14,7 +14,7 @@ from scalesplit.report.content import Cell, Finding, Section, Table, counted, nu
 from scalesplit.report.sections import accuracy, long_rollout, pictures, sources, spectra
 from scalesplit.report.sections.history import training_section
 from scalesplit.report.sections.statistics import averages_section, gradients_section
-from scalesplit.training.run_folder import History
+from scalesplit.training.records import History
 
 
 def report_sections(study: Study, history: History | None, extra: list[Section]) -> list[Section]:

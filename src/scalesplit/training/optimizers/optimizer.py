@@ -21,6 +21,8 @@ from scalesplit.training.recipes.recipe import Stage
 # SOAP's bases are renewed after 1, 2, 4... updates, and then at this spacing. On a GPU an
 # eigendecomposition costs as much as dozens of updates.
 UPDATES_BETWEEN_REFRESHES = {"cpu": 128, "cuda": 512}
+# The work grows with the cube of a side, so longer matrices, as many channels make, get Adam.
+LONGEST_SOAP_SIDE = 1024
 
 
 class Optimizer:
@@ -91,7 +93,7 @@ class Optimizer:
                 ranks.copy_from_leader(*soap.state.values())
 
     def _is_matrix(self, name: str) -> bool:
-        return self.weights[name].ndim == 2
+        return self.weights[name].ndim == 2 and max(self.weights[name].shape) <= LONGEST_SOAP_SIDE
 
     def _shape(self, name: str) -> tuple[int, int]:
         rows, columns = self.weights[name].shape

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -13,16 +14,12 @@ from scalesplit.data.splits import Split
 from scalesplit.execution import ranks
 from scalesplit.execution.pairs import FramePairs
 from scalesplit.execution.workspace import Workspace
-from scalesplit.hardware import choose_dtype
 from scalesplit.model.specification import Problem
 from scalesplit.training import survey
+from scalesplit.training.speed import nominal_speed
 
-# Operations a second that training sustains. They are fixed, not measured, so that a busy machine
-# cannot change the plan; the schedule follows the clock anyway.
-CORE_SPEED = {torch.bfloat16: 1.2e11, torch.float32: 0.6e11}
-CUDA_SPEED = 4e13
-# Small patches cannot keep more cores than this busy.
-USEFUL_CORES = 8
+# What the user wants of the model, beside the balance that the default strikes.
+Preference = Literal["speed", "balance", "accuracy"]
 
 
 @dataclass(frozen=True)
@@ -34,16 +31,21 @@ class TrainingBudget:
     measure_travel: Callable[[], float]
     # The bytes that training may take.
     memory: float = math.inf
+    # Operations a second; None is the device's nominal speed.
+    speed: float | None = None
+    prefer: Preference = "balance"
 
     @classmethod
     def of(
         cls, data: Dataset, split: Split, minutes: float, workspace: Workspace
     ) -> "TrainingBudget":
+        problem, shape = problem_of(data, split), data.grid_of(split.train[0].trajectory).shape
+        alike = [pair for pair in split.train if data.grid_of(pair.trajectory).shape == shape]
         return cls(
-            problem_of(data, split),
+            problem,
             minutes,
             workspace.device,
-            lambda: survey.travel(FramePairs.of(data, split.train), np.arange(len(split.train))),
+            lambda: survey.travel(FramePairs.of(data, alike, problem), np.arange(len(alike))),
             ranks.least(workspace.room),
         )
 
@@ -53,16 +55,21 @@ class TrainingBudget:
 
     def updates(self, work_each: float) -> float:
         """How many updates the whole time would allow."""
-        return 60 * self.minutes * speed(self.device) / work_each
+        return 60 * self.minutes * (self.speed or nominal_speed(self.device)) / work_each
 
 
 def problem_of(data: Dataset, split: Split) -> Problem:
-    return Problem.of(data, [pair.interval for part in split for pair in part])
-
-
-def speed(device: torch.device) -> float:
-    """Operations a second, of all ranks together."""
-    own = CUDA_SPEED
-    if device.type == "cpu":
-        own = min(torch.get_num_threads(), USEFUL_CORES) * CORE_SPEED[choose_dtype("auto", device)]
-    return ranks.least(own) * ranks.count()
+    intervals = [pair.interval for part in split for pair in part]
+    cases = [data.parameters(index) for index in sorted({pair.trajectory for pair in split.train})]
+    shared = [name for name in cases[0] if all(name in case for case in cases)]
+    values = {name: [case[name] for case in cases] for name in shared}
+    return Problem(
+        grid=data.grid_of(split.train[0].trajectory),
+        fields=data.fields,
+        static_channels=data.static_channels,
+        forcing=data.forcing_fields,
+        parameters={name: (min(column), max(column)) for name, column in values.items()},
+        interval=float(np.median(intervals)),
+        interval_range=(min(intervals), max(intervals)),
+        storage="float64" if data.dtype == np.float64 else "float32",
+    )

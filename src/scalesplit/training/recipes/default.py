@@ -46,7 +46,7 @@ LONGEST_SWEEP = 12
 CPU_COMPILE_MINUTES = 30
 
 
-def sized(budget: TrainingBudget) -> Recipe:
+def sized(budget: TrainingBudget, _name: str = "default") -> Recipe:
     shape, device = budget.problem.grid.shape, budget.device
     # oneDNN, several times faster than torch's own float32 convolution, skips a batch of one.
     slow = device.type == "cpu" and choose_dtype("auto", device) == torch.float32

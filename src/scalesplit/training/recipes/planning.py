@@ -1,50 +1,50 @@
 """From a recipe's name or file, and the user's settings, to a recipe and its printed plan."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from scalesplit.errors import ScaleSplitError
-from scalesplit.execution.surrogate import Surrogate
+from scalesplit.execution import ranks
 from scalesplit.memory import GIB
+from scalesplit.model.networks.custom import custom_networks
 from scalesplit.model.operator import Operator
-from scalesplit.paper import baseline_recipes as baselines
-from scalesplit.paper import published
-from scalesplit.training.recipes import default
-from scalesplit.training.recipes.budget import TrainingBudget, speed
+from scalesplit.model.split import SplitModel
+from scalesplit.registry import RECIPES
+from scalesplit.training.recipes.budget import TrainingBudget
 from scalesplit.training.recipes.recipe import Recipe, StageName, flattened, read_recipe_file
+from scalesplit.training.speed import nominal_speed
 
 DEFAULT_MINUTES = 10.0
 # The seconds that even the smallest update takes, on a CPU or a GPU.
 UPDATE_OVERHEAD = 0.004
 
-RECIPES: dict[str, Callable[[TrainingBudget], Recipe]] = {
-    "default": default.sized,
-    "paper": published.sized,
-    "paper-mhd64": lambda _: published.MHD64,
-    "paper-jhtdb256": lambda _: published.JHTDB256,
-    "paper-urban": published.urban,
-    **baselines.RECIPES,
-}
+
+def recipe_for(name: str, budget: TrainingBudget) -> Recipe:
+    """A registered recipe; or a user's own network alone, trained as the default's Child is."""
+    if name in RECIPES:
+        return RECIPES[name](budget, name)
+    alone = {"parent": None, "bulk": False, "previous": False, "child.network.kind": name}
+    return RECIPES["default"](budget).with_settings(alone)
 
 
 def resolve(recipe: str | Path, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The built-in recipe to start from, and all settings that change it."""
     changes = flattened(settings)
     if Path(recipe).suffix.lower() == ".toml":
-        changes = read_recipe_file(Path(recipe)) | changes
+        changes = read_recipe_file(Path(recipe).expanduser()) | changes
         recipe = changes.pop("base", "default")
-    if str(recipe) not in RECIPES:
-        names = ", ".join(
-            n for n in RECIPES if n not in baselines.RECIPES or n in baselines.BASELINES
-        )
+    if str(recipe) not in RECIPES and str(recipe) not in custom_networks():
+        names = ", ".join([*RECIPES, *custom_networks()])
         raise ScaleSplitError(f"There is no recipe '{recipe}'; choose {names} or a .toml file.")
     return str(recipe), changes
 
 
 def require_positive(minutes: float | None) -> None:
-    if minutes is not None and not 0 < minutes < math.inf:
+    if minutes is not None and not (isinstance(minutes, int | float) and 0 < minutes < math.inf):
         raise ScaleSplitError(f"--minutes must be a positive number, not {minutes}.")
 
 
@@ -54,7 +54,9 @@ def time_limit(recipe: Recipe, minutes: float | None) -> float | None:
     return DEFAULT_MINUTES if minutes is None and not counted else minutes
 
 
-def describe(model: Surrogate, recipe: Recipe, minutes: float | None, pairs: int) -> list[str]:
+def describe(
+    model: SplitModel, recipe: Recipe, minutes: float | None, pairs: int, speed: float | None
+) -> list[str]:
     """The plan, with an estimate of whichever it leaves open: the updates or the time."""
     lines = []
     for title, operator in (("Parent", model.parent), ("Child", model.child)):
@@ -63,7 +65,7 @@ def describe(model: Surrogate, recipe: Recipe, minutes: float | None, pairs: int
     for name, stage in recipe.stages.items():
         operator = trained_in(name, model)
         work = operator.settings.network.update_work(operator.patch, stage.batch)
-        pace = 60 / (work / speed(model.device) + UPDATE_OVERHEAD)
+        pace = 60 / (work / (speed or nominal_speed(model.device)) + UPDATE_OVERHEAD)
         allowed = minutes * stage.share / recipe.total_share if minutes else math.inf
         count = stage.update_count(pairs) or math.inf
         length = f"{_rounded(allowed)} minutes, roughly {_rounded(allowed * pace)} updates"
@@ -74,13 +76,26 @@ def describe(model: Surrogate, recipe: Recipe, minutes: float | None, pairs: int
     return [*lines, f"Memory: up to {memory:.2g} GiB, besides the program and cached frames"]
 
 
-def trained_in(stage: StageName, model: Surrogate) -> Operator:
+def require_shareable(model: SplitModel, recipe: Recipe) -> None:
+    """Refuse what several processes would train differently from one."""
+    if ranks.count() == 1:
+        return
+    if recipe.coupling == "joint":
+        raise ScaleSplitError("Joint training runs in one process; start it without torchrun.")
+    if any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in model.modules()):
+        raise ScaleSplitError(
+            "This network has batch normalization, whose statistics would differ among "
+            "processes; start it without torchrun."
+        )
+
+
+def trained_in(stage: StageName, model: SplitModel) -> Operator:
     operator = model.parent if stage == "parent_training" else model.child
     assert operator is not None
     return operator
 
 
-def training_bytes(model: Surrogate, recipe: Recipe) -> int:
+def training_bytes(model: SplitModel, recipe: Recipe) -> int:
     """An upper estimate of the memory that the largest stage needs, held frames aside."""
     needs = []
     for name, stage in recipe.stages.items():
@@ -106,6 +121,5 @@ def _describe_operator(operator: Operator) -> str:
     where = f"the whole {grid} grid" if grid == patch else f"{patch} patches of {grid}"
     reach = f", reach {operator.network.halo} cells" if operator.network.halo else ""
     return (
-        f"{network.kind} network of width {network.width} and depth {network.depth}{reach}, "
-        f"{parameter_count(operator) / 1e6:.3g}M weights, on {where}"
+        f"{network.describe()}{reach}, {parameter_count(operator) / 1e6:.3g}M weights, on {where}"
     )

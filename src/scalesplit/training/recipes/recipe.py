@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from scalesplit.errors import ScaleSplitError
 from scalesplit.hardware import Precision
+from scalesplit.model.networks.custom import register_network
 from scalesplit.model.specification import Architecture, Protocol
 from scalesplit.settings import Settings, first_problem
 
@@ -76,13 +77,16 @@ class Recipe(Architecture):
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A copy with dotted keys, such as `child.network.width`, replaced."""
         tree = self.model_dump()
-        for key, value in settings.items():
+        # A kind of network comes first, since another kind has other settings.
+        for key, value in sorted(settings.items(), key=lambda item: not item[0].endswith(".kind")):
             *path, last = key.split(".")
             branch = tree
             for name in path:
                 if not isinstance(branch.get(name), dict):
                     branch[name] = {}
                 branch = branch[name]
+            if last == "kind" and branch.get(last) != value:
+                branch.clear()
             # TOML has no null.
             branch[last] = None if isinstance(value, str) and value.lower() == "none" else value
         try:
@@ -94,6 +98,8 @@ class Recipe(Architecture):
         return recipe
 
     def _conflict(self) -> str | None:
+        if not (self.parent or self.child):
+            return "neither a Parent nor a Child"
         if self.parent and not self.parent_training:
             return "a Parent but no parent_training"
         if self.child and not (self.pretraining or self.fine_tuning):
@@ -127,8 +133,11 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 
 def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    settings = {}
+    settings: dict[str, Any] = {}
     for key, value in tree.items():
+        if isinstance(value, type):
+            # A module class stands for its registered name.
+            value = {"kind": register_network(value).__name__}
         nested = isinstance(value, Mapping)
         settings.update(flattened(value, f"{prefix}{key}.") if nested else {prefix + key: value})
     return settings

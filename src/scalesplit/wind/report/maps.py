@@ -10,7 +10,7 @@ from matplotlib.collections import QuadMesh
 from matplotlib.colors import BoundaryNorm, CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
-from scalesplit.evaluation.following import SIMULATION, SURROGATE
+from scalesplit.evaluation.driver import SIMULATION, SURROGATE
 from scalesplit.grid.grid import AXES
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR, WIDTH, label
 from scalesplit.wind.rollouts.survey import Map, Survey

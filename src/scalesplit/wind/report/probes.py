@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from scalesplit.evaluation.following import SIMULATION, SURROGATE
+from scalesplit.evaluation.driver import SIMULATION, SURROGATE
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Curve, Section, Table
 from scalesplit.report.plotting import panels, plot

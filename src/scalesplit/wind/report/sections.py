@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scalesplit.evaluation.following import SIMULATION, SURROGATE
+from scalesplit.evaluation.driver import SIMULATION, SURROGATE
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Cell, Finding, Section, Table
 from scalesplit.wind.report.maps import class_maps, comparison_maps

@@ -8,10 +8,10 @@ import torch
 from jaxtyping import Float
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.execution.frames import Frames, Values
-from scalesplit.grid.regions import Region
+from scalesplit.grid.regions import Region, side
+from scalesplit.model.frames import Frames, Values
 from scalesplit.wind.rollouts.options import WindOptions
-from scalesplit.wind.rollouts.site import Site, side
+from scalesplit.wind.rollouts.site import Site
 
 # Air enters by a side if it crosses it at this share of the wind's speed, an angle of 3 degrees.
 ENTERING = 0.05

@@ -11,6 +11,7 @@ import numpy as np
 from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution import ranks
+from scalesplit.execution.matching import open_for
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.files import refuse_existing, staged
@@ -23,7 +24,7 @@ from scalesplit.wind.rollouts.inflow import measure_inflow
 from scalesplit.wind.rollouts.options import WindOptions
 from scalesplit.wind.rollouts.starting_point import Scene
 from scalesplit.wind.rollouts.statistics import WindStatistics
-from scalesplit.wind.rollouts.study import distinct_winds, gather, require_lengths, rollout
+from scalesplit.wind.rollouts.study import distinct_winds, gather, held_rollout, require_lengths
 from scalesplit.wind.rollouts.survey import Survey
 from scalesplit.workflows.predict import existing_folder, protect_inputs
 
@@ -58,6 +59,7 @@ def predict_wind(
         raise ScaleSplitError("Statistics need at least two steps, and a spin-up of zero or more.")
     if out.suffix.lower() not in (".nc", ".csv"):
         raise ScaleSplitError(f"Statistics go to a .nc (NetCDF) or .csv file, not to {out}.")
+    data = open_for(model, data, every_frame=True)
     protect_inputs(out, data, buildings, wind.rose)
     refuse_existing(out, overwrite=overwrite)
     require_lengths(data, wind)
@@ -70,7 +72,7 @@ def predict_wind(
         frames += [(index, start) for index in range(data.trajectory_count)]
         frames = list(distinct_winds(scene.data, scene.own_site, frames, wind))
     inflows = [
-        measure_inflow(scene.site, scene.start(*frame, wind, workspace).frame, wind)
+        measure_inflow(scene.site, scene.start(*frame, wind, workspace).given.state, wind)
         for frame in frames
     ]
     climate = Climate.of(inflows, rose)
@@ -81,9 +83,7 @@ def predict_wind(
     for frame, inflow in zip(frames, inflows, strict=True):
         note(f"Wind from {inflow.direction:.0f}°: {spin_up} steps of spin-up, then {steps}.")
         first = scene.start(*frame, wind, workspace)
-        predicted = rollout(
-            model, first.frame, first.static, first.held, spin_up + steps, workspace
-        )
+        predicted = held_rollout(model, first.given, first.held, spin_up + steps, workspace)
         counted = itertools.islice(predicted, spin_up, None)
         winds.append(gather(counted, survey, spin_up * model.interval, model, workspace))
     note(f"Comfort classes: {climate.scope}.")

@@ -10,18 +10,12 @@ from jaxtyping import Bool, Float, Int
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.fields import VELOCITY, Field, channel_slices
 from scalesplit.data.solids import BLOCK_CELLS, Mask
+from scalesplit.data.vertical import vertical_axis
 from scalesplit.errors import ScaleSplitError
-from scalesplit.grid.grid import AXES, Grid, Shape
-from scalesplit.grid.regions import Region, blocks, extent, whole
+from scalesplit.grid.grid import Grid
+from scalesplit.grid.regions import Region, blocks, extent, side
 
 WIND = Field(VELOCITY, 1)
-
-
-def side(shape: Shape, axis: int, end: int) -> Region:
-    """The first (`end` 0) or last (`end` -1) plane of cells along an axis."""
-    index = end % shape[axis]
-    x, y, z = (slice(index, index + 1) if a == axis else whole(shape)[a] for a in range(3))
-    return x, y, z
 
 
 @dataclass(frozen=True)
@@ -106,18 +100,3 @@ class Site:
         angle, velocity = math.radians(direction - north), np.zeros(3)
         velocity[list(self.horizontal)] = -math.sin(angle), -math.cos(angle) * self.north_sign
         return velocity
-
-
-def vertical_axis(data: Dataset, solids: Mask) -> int:
-    """The axis given as --vertical; else the one at whose low end the solids stand."""
-    options = data.store.options
-    footing = [
-        solids.read(side(data.shape, axis, 0)).mean()
-        - solids.read(side(data.shape, axis, -1)).mean()
-        for axis in range(3)
-    ]
-    stated = AXES.index(options.vertical)
-    # Buildings that the domain's edge cuts through stand on a side too, so the lead must be clear.
-    if "vertical" in options.model_fields_set or max(footing) <= 4 * max(footing[stated], 0):
-        return stated
-    return int(np.argmax(footing))

@@ -12,26 +12,27 @@ from scalesplit.data.mask_files import read_mask_file
 from scalesplit.data.opening import open_dataset
 from scalesplit.data.solids import Distance, Mask
 from scalesplit.errors import ScaleSplitError
-from scalesplit.execution.frames import Frames, StoredFrames
 from scalesplit.execution.geometries import geometry_digest
-from scalesplit.execution.pairs import stored_frames, stored_static
+from scalesplit.execution.matching import matched
+from scalesplit.execution.rollout import Start, start_from
+from scalesplit.execution.stores import StoredFrames
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.grid import AXES
-from scalesplit.grid.regions import Region
+from scalesplit.grid.regions import Region, side
+from scalesplit.model.frames import Frames
 from scalesplit.progress import note
 from scalesplit.wind.rollouts.inflow import HeldInflow, level_means
 from scalesplit.wind.rollouts.options import WindOptions
-from scalesplit.wind.rollouts.site import Site, side
+from scalesplit.wind.rollouts.site import Site
 from scalesplit.wind.rollouts.study import has_seen
 
 _MASK_OPTIONS = ("mask", "mask_marks")
 
 
 @dataclass(frozen=True)
-class Start:
-    frame: Frames
-    static: Frames | None
+class WindStart:
+    given: Start
     held: HeldInflow | None
     time: float
 
@@ -42,11 +43,11 @@ class Scene:
     def __init__(
         self, model: Surrogate, data: Dataset, trajectory: int, buildings: str | Path | None = None
     ) -> None:
-        model.problem.require_same(data, data.name)
+        self.model = model
         data.frame_count(trajectory)
         self.data, self.trajectory, self._new = data, trajectory, None
         marks = None
-        if buildings is None and (own := _with_own_solids(model, data)) is not None:
+        if buildings is None and (own := with_own_solids(model, data)) is not None:
             self.data, buildings, marks = (
                 own,
                 data.store.options.mask,
@@ -81,13 +82,13 @@ class Scene:
     def site(self) -> Site:
         return self.own_site if self._new is None else replace(self.own_site, solids=self._new)
 
-    def start(self, trajectory: int, index: int, wind: WindOptions, workspace: Workspace) -> Start:
+    def start(
+        self, trajectory: int, index: int, wind: WindOptions, workspace: Workspace
+    ) -> WindStart:
         """From a frame of any trajectory that has the same buildings as the scene's."""
         data = self.data
-        frame, static = (
-            stored_frames(data, [(trajectory, index)]),
-            stored_static(data, [trajectory]),
-        )
+        given = start_from(self.model, data, trajectory, index, None)
+        frame, static = given.state, given.static
         regions = workspace.regions(data.grid, len(data.channels))
         if not all(frame.read(0, region).isfinite().all() for region in regions):
             raise ScaleSplitError(f"Frame {index} of {data.name} holds NaN or infinite values.")
@@ -97,11 +98,15 @@ class Scene:
         held = None
         if wind.inflow is not None:
             held = HeldInflow(self.site, frame, data.channels, wind)
-            source, frame = frame, workspace.allocate(data.grid, 1, frame.channels)
+            source, frame = frame, workspace.allocate(data.grid, 1, frame.channels, frame.dtype)
             for region in regions:
                 frame.write(0, region, source.read(0, region))
             held.impose(frame)
-        return Start(frame, static, held, float(data.times(trajectory)[index]))
+        changed = self.rebuilt or held is not None
+        given = replace(
+            given, state=frame, static=static, previous=None if changed else given.previous
+        )
+        return WindStart(given, held, float(data.times(trajectory)[index]))
 
     def _rebuilt_frame(self, frame: Frames, regions: list[Region]) -> Frames:
         """Freed cells get their level's mean; new solids stand still, and otherwise match old."""
@@ -126,7 +131,7 @@ class Scene:
             np.copyto(upright[new.velocity], 0, where=was_air & ~is_air)
             return values
 
-        return StoredFrames(load, frame.grid, 1, frame.channels)
+        return StoredFrames(load, frame.grid, 1, frame.channels, frame.dtype)
 
     def _rebuilt_static(self, static: Frames) -> Frames:
         def load(row: int, region: Region) -> np.ndarray:
@@ -141,7 +146,7 @@ class Scene:
         return Distance(self.site.solids, self.site.grid.spacing, self.site.grid.periodic)
 
 
-def _with_own_solids(model: Surrogate, data: Dataset) -> Dataset | None:
+def with_own_solids(model: Surrogate, data: Dataset) -> Dataset | None:
     """The data with the solids that they were simulated with, if a mask file has replaced those."""
     trained = model.specification.provenance.origin or {}
     mask = (data.origin or {}).get("mask")
@@ -153,8 +158,7 @@ def _with_own_solids(model: Surrogate, data: Dataset) -> Dataset | None:
     # Data that cannot be opened without the mask have no other solids.
     with contextlib.suppress(ScaleSplitError):
         if (own := open_dataset(**origin)).statics.has_solids:
-            model.problem.require_same(own, own.name)
-            return own
+            return matched(model.problem, own)
     return None
 
 

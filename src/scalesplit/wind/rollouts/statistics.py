@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.execution.frames import Frames
 from scalesplit.grid.regions import Region
+from scalesplit.model.frames import Frames
 from scalesplit.wind.climate.criteria import effective_speed
 from scalesplit.wind.rollouts.survey import Map, Survey
 

@@ -8,14 +8,14 @@ from functools import cached_property
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.data.solids import Mask
 from scalesplit.errors import DivergedError, ScaleSplitError
-from scalesplit.evaluation.following import SURROGATE, RolloutStep
-from scalesplit.evaluation.scoring import unseen_pairs
-from scalesplit.execution.frames import Frames
+from scalesplit.evaluation.driver import SURROGATE, RolloutStep
+from scalesplit.evaluation.held_out import held_out
 from scalesplit.execution.geometries import geometry_digest
-from scalesplit.execution.pairs import stored_frames, stored_static
-from scalesplit.execution.rollout import stream_rollout
+from scalesplit.execution.rollout import Start, rollout, start_from
+from scalesplit.execution.stores import stored_frames
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
+from scalesplit.model.frames import Frames
 from scalesplit.progress import track
 from scalesplit.wind.climate.comfort import SAME_DIRECTION, Climate
 from scalesplit.wind.climate.rose import read_wind_rose
@@ -66,14 +66,13 @@ class WindStudy:
                 "Only --inflow start can be compared with the simulation; `predict` takes other "
                 "values."
             )
-        model.problem.require_same(data, data.name)
         require_lengths(data, options)
         self.model, self.data, self.workspace = model, data, workspace
         rose = None if options.rose is None else read_wind_rose(options.rose)
         pairs: list[Pair] = []
         # Frames that training saw are studied too, and marked as such.
         with contextlib.suppress(ScaleSplitError):
-            pairs = unseen_pairs(model, data)
+            pairs = held_out(model, data, extrapolate=True).pairs
         self._unseen = starts = {pair.trajectory: pair.start for pair in reversed(pairs)}
         chosen = min(starts, default=0) if options.trajectory is None else options.trajectory
         site = Site.of(data, chosen)
@@ -105,8 +104,8 @@ class WindStudy:
                 predicted, failure = self._predicted(trajectory, start), ""
             except DivergedError as error:
                 predicted, failure = None, str(error)
-            simulated, held_out = self._simulated(trajectory, start), trajectory in self._unseen
-            cases.append(Case(trajectory, start, held_out, inflow, simulated, predicted, failure))
+            simulated, unseen = self._simulated(trajectory, start), trajectory in self._unseen
+            cases.append(Case(trajectory, start, unseen, inflow, simulated, predicted, failure))
         return cases
 
     def _predicted(self, trajectory: int, start: int) -> WindStatistics:
@@ -114,12 +113,13 @@ class WindStudy:
         if known is not None and len(known.times) == self.steps:
             return known
         model, data, site, options = self.model, self.data, self.survey.site, self.survey.options
-        first, static = (
-            stored_frames(data, [(trajectory, start)]),
-            stored_static(data, [trajectory]),
+        first = start_from(model, data, trajectory, start, None)
+        held = (
+            None
+            if options.inflow is None
+            else HeldInflow(site, first.state, data.channels, options)
         )
-        held = None if options.inflow is None else HeldInflow(site, first, data.channels, options)
-        frames = rollout(model, first, static, held, self.steps, self.workspace)
+        frames = held_rollout(model, first, held, self.steps, self.workspace)
         return gather(frames, self.survey, self._time(trajectory, start), model, self.workspace)
 
     def _simulated(self, trajectory: int, start: int) -> WindStatistics:
@@ -169,18 +169,12 @@ def distinct_winds(
     return winds
 
 
-def rollout(
-    model: Surrogate,
-    start: Frames,
-    static: Frames | None,
-    held: HeldInflow | None,
-    steps: int,
-    workspace: Workspace,
+def held_rollout(
+    model: Surrogate, start: Start, held: HeldInflow | None, steps: int, workspace: Workspace
 ) -> Iterator[Frames]:
     """The predicted frames, each with the inflow restored before the next is made from it."""
-    static = static and workspace.hold(static)
-    frames = stream_rollout(model, start, static, [model.interval] * steps, workspace)
-    for frame in track(frames, "Predicting", steps):
+    predictions = rollout(model, start, [model.interval] * steps, workspace)
+    for frame, _ in track(predictions, "Predicting", steps):
         if held is not None:
             held.impose(frame)
         yield frame

@@ -3,11 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalesplit.execution.frames import HeldFrames, Interpolated
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.patches import Patches
 from scalesplit.grid.regions import whole
 from scalesplit.grid.resampling import coarsen_grid, interpolation_matrices
+from scalesplit.model.frames import HeldFrames, Interpolated
 
 shapes = st.tuples(*[st.integers(3, 9)] * 3)
 periodicities = st.tuples(*[st.booleans()] * 3)

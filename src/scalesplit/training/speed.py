@@ -1,0 +1,52 @@
+"""How fast this machine trains, in the operations that `update_work` counts."""
+
+import time
+
+import torch
+
+from scalesplit.execution import ranks
+from scalesplit.hardware import choose_dtype
+from scalesplit.model.networks.backbone import InputSpec
+from scalesplit.model.networks.local import LocalSettings
+
+# A run with fixed steps is planned for these speeds, so that a busy machine cannot change it.
+CORE_SPEED = {torch.bfloat16: 1.2e11, torch.float32: 0.6e11}
+CUDA_SPEED = 4e13
+# Small patches cannot keep more cores than this busy.
+USEFUL_CORES = 8
+MEASURING_SECONDS = 1.5
+# The share of an update that the network's two passes take, beside sampling and the optimizer.
+NETWORK_SHARE = 0.6
+
+
+def nominal_speed(device: torch.device) -> float:
+    """Operations a second, of all ranks together."""
+    own = CUDA_SPEED
+    if device.type == "cpu":
+        own = min(torch.get_num_threads(), USEFUL_CORES) * CORE_SPEED[choose_dtype("auto", device)]
+    return ranks.least(own) * ranks.count()
+
+
+def measured_speed(device: torch.device, seconds: float = MEASURING_SECONDS) -> float:
+    """Time a typical Child's passes by the clock, so that other programs' load counts too."""
+    # A GPU needs a large batch to hide the launches that training's CUDA graphs save.
+    batch, side = (2, 16) if device.type == "cpu" else (32, 24)
+    settings = LocalSettings(width=32, products=16, depth=4)
+    with torch.random.fork_rng(devices=[]):
+        network = settings.build(InputSpec(4, 0, False, (side,) * 3)).to(device)
+        inputs = torch.randn(batch, 4, *[side + 2 * network.halo] * 3).to(device)
+    network.dtype = choose_dtype("auto", device)
+
+    @torch.enable_grad()
+    def update() -> None:
+        network(inputs).square().mean().backward()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+
+    update()
+    count, began = 0, time.perf_counter()
+    while not count or time.perf_counter() - began < seconds:
+        update()
+        count += 1
+    work = count * settings.update_work((side,) * 3, batch)
+    return ranks.least(NETWORK_SHARE * work / (time.perf_counter() - began)) * ranks.count()

@@ -1,0 +1,91 @@
+"""Measuring the training frames: their scales, their range and the means that they conserve."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from scalesplit.data.dataset import Pair
+from scalesplit.execution.moments import Moments
+from scalesplit.execution.pairs import FramePairs
+from scalesplit.grid.regions import blocks
+from scalesplit.model.executor import SUM_BLOCK
+from scalesplit.model.operator import Operator
+from scalesplit.progress import track
+
+# The mean and the spread of each channel, by trajectory and frame.
+Levels = dict[tuple[int, int], Float[Tensor, "mean_and_spread channel"]]
+
+# A mean that stays within this share of the channel's size is conserved to rounding.
+ROUNDED_MEAN = 2e-6
+# Where frames sample a finer field, a conserved mean jitters by under this share of the spread.
+JITTER = 0.005
+# Fewer frames cannot tell jitter from a slow drift.
+FEWEST_FRAMES = 5
+
+
+def fit_normalization(
+    operator: Operator, groups: Sequence[tuple[Sequence[Pair], FramePairs]]
+) -> Levels:
+    """Set an operator's scales from groups of pairs, each with the rows that hold them first."""
+    problem, normalization = operator.problem, operator.normalization
+    state, change, static, forcing = Moments(), Moments(), Moments(), Moments()
+    levels: Levels = {}
+    measured: set[int] = set()
+    rows = [(row, pair, frames) for pairs, frames in groups for row, pair in enumerate(pairs)]
+    for row, pair, frames in track(rows, "Measuring", len(rows)):
+        inputs = frames.inputs
+        solids = inputs["static"] if problem.has_solids else None
+        for frame, source in ((pair.start, frames.state), (pair.end, frames.target)):
+            if (pair.trajectory, frame) not in levels:
+                state.include(own := Moments.of(source, row, solids, state.offset))
+                levels[pair.trajectory, frame] = own.mean_and_spread()
+        for region in blocks(frames.state.grid.shape, SUM_BLOCK):
+            difference = frames.target.read(row, region) - frames.state.read(row, region)
+            solid = solids.read(row, region)[0] if solids else None
+            change.add(difference / problem.ratio(pair.interval), solid)
+        if "static" in inputs and pair.trajectory not in measured:
+            static.include(Moments.of(inputs["static"], row, offset=static.offset))
+        if problem.forcing:
+            forcing.include(Moments.of(inputs["forcing"], row, offset=forcing.offset))
+        measured.add(pair.trajectory)
+    # Variation below this share of the mean is rounding, not signal.
+    rounding = 1.7 * torch.finfo(problem.dtype).eps
+    mean, variance, shift = state.result()
+    floor = rounding * torch.maximum(mean.abs(), shift.abs())
+    normalization.state.assign(mean, variance, floor)
+    normalization.change.assign(*change.result()[:2], floor)
+    normalization.solid_shift.copy_(shift.view_as(normalization.solid_shift))
+    peak = torch.maximum(state.highest - mean, mean - state.lowest)
+    normalization.peak.copy_(peak.view_as(normalization.peak))
+    for name, moments in (("static", static), ("forcing", forcing)):
+        if moments.offset is not None:
+            mean, variance, _ = moments.result()
+            getattr(normalization, name).assign(mean, variance, rounding * mean.abs())
+    if operator.network.equivariant:
+        normalization.tie_components(operator.ranks)
+    return levels
+
+
+def envelope(levels: Levels) -> Float[Tensor, "mean_and_spread low_and_high channel"]:
+    return torch.stack(torch.stack(list(levels.values())).aminmax(dim=0), 1)
+
+
+def conserved_means(levels: Levels, dtype: torch.dtype) -> Tensor:
+    """Which channels keep their mean in every trajectory: exactly, or but for white jitter.
+
+    A mean that swings or drifts, however slowly, strays farther than it moves in a step.
+    """
+    series = defaultdict(list)
+    for (trajectory, _), level in sorted(levels.items()):
+        series[trajectory].append(level)
+    verdicts = []
+    for means, spreads in (torch.stack(rows).unbind(1) for rows in series.values()):
+        spread, straying = spreads.mean(0), means.std(0, correction=0)
+        rounding = ROUNDED_MEAN * spread + torch.finfo(dtype).eps / 4 * means.abs().amax(0)
+        step = means.diff(dim=0).square().mean(0).sqrt()
+        jitters = (straying <= step) & (step < JITTER * spread) & (len(means) >= FEWEST_FRAMES)
+        verdicts.append((straying <= rounding) | jitters)
+    return torch.stack(verdicts).all(0)
