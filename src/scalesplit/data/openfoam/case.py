@@ -21,10 +21,14 @@ from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers.contents import Contents, Variable, wrap_errors
 from scalesplit.data.readers.predictions import MARK
 from scalesplit.errors import ScaleSplitError
+from scalesplit.memory import stated_budget
 
 FORMAT = "OpenFOAM"
 # Opening unpacks the last frames, up to this many values; the others wait until they are read.
 _UNPACKED_AT_ONCE = 2**26
+# To put a vector field on the grid, and to decode the file of one processor.
+_BYTES_PER_CELL = 80
+_TEXT_BYTES_PER_CELL = 120
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,11 @@ def describe(entry: Path, options: ReadOptions) -> list[Contents]:
                 f"The times in {mesh.parts[0].folder} and in {last.parts[0].folder} are on "
                 "different meshes; move the older ones away."
             )
+    cells = max(sum(last.counts), last.gridding.solid.size)
+    stated_budget().require(
+        _BYTES_PER_CELL * cells + _TEXT_BYTES_PER_CELL * max(last.counts),
+        f"Reading a field of {case}",
+    )
     frames = _frames(case, meshes, times, kept, names)
     return [
         Contents(

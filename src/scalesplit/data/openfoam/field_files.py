@@ -61,19 +61,16 @@ def is_finished(text: bytes) -> bool:
 
 def sections(text: bytes) -> tuple[bytes, bytes, bytes]:
     """What comes before internalField, that entry, and all from boundaryField on."""
-    internal = _INTERNAL.search(text)
-    boundary = internal and _BOUNDARY.search(text, internal.end())
-    if not internal or not boundary:
-        raise ValueError("it lacks an internalField followed by a boundaryField.")
-    start, stop = internal.start(), boundary.start()
+    start, stop = _internal_span(text)
     return text[:start], text[start:stop], text[stop:]
 
 
 def cell_values(text: bytes, count: int, path: Path) -> Float[np.ndarray, "cell component"]:
     """The values in `count` cells, with all nine components of a symmetric tensor."""
-    opening, body, _ = sections(text)
+    start, stop = _internal_span(text)
+    opening = text[:start]
     width = len(CLASSES[field_class(opening)][1])
-    if found := _LIST.match(body):
+    if found := _LIST.match(text, start):
         if int(found[1]) != count:
             raise ScaleSplitError(
                 f"{path} holds {int(found[1]):,} values, but the mesh has {count:,} cells."
@@ -81,12 +78,12 @@ def cell_values(text: bytes, count: int, path: Path) -> Float[np.ndarray, "cell 
         # N{value} repeats one value.
         rows = count if found[2] == b"(" else 1
         if rows > 1 and (dtype := _binary_type(opening)):
-            values = np.frombuffer(body, dtype, rows * width, found.end())
-            if body[found.end() + values.nbytes :][:1] != b")":
+            values = np.frombuffer(text, dtype, rows * width, found.end())
+            if not text.startswith(b")", found.end() + values.nbytes):
                 raise ValueError("its numbers are not of the size that its header states.")
         else:
-            values = _numbers(body[found.end() :].partition(b";")[0])
-    elif found := _CONSTANT.search(uncommented(body)):
+            values = _numbers(text[found.end() : text.index(b";", found.end())])
+    elif found := _CONSTANT.search(uncommented(text[start:stop])):
         rows, values = 1, _numbers(found[1])
     else:
         raise ScaleSplitError(
@@ -126,6 +123,14 @@ def listed(values: Float[np.ndarray, "value component"], opening: bytes) -> byte
         np.savetxt(lines, values, fmt=row if kind == "scalar" else f"({row})")
         body = b"\n" + lines.getvalue()
     return b"nonuniform List<%s>\n%d\n(%s);\n" % (kind.encode(), len(values), body)
+
+
+def _internal_span(text: bytes) -> tuple[int, int]:
+    internal = _INTERNAL.search(text)
+    boundary = internal and _BOUNDARY.search(text, internal.end())
+    if not internal or not boundary:
+        raise ValueError("it lacks an internalField followed by a boundaryField.")
+    return internal.start(), boundary.start()
 
 
 def _binary_type(opening: bytes) -> str | None:
