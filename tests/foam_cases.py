@@ -29,7 +29,8 @@ _SIDES = {
 
 
 def run(case, *command):
-    done = subprocess.run(command, cwd=case, env=_ENVIRONMENT, capture_output=True, text=True)
+    variables = _ENVIRONMENT | {"PWD": str(Path(case).absolute())}
+    done = subprocess.run(command, cwd=case, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     return done.stdout
 

@@ -167,13 +167,31 @@ def test_a_last_time_that_the_solver_did_not_finish_is_left_out(case, solved, lo
         ("0.5/p", r"\(\n\S+\n", "(\n", r"0.5/p .* numbers in place of"),
         ("0.5/p", r"\n\d+\n\(", "\n7\n(", r"0.5/p holds 7 values, but the mesh has"),
         ("constant/polyMesh/faces", r"\)\n4\(.*", "", r"polyMesh is empty, truncated"),
-        ("constant/polyMesh/boundary", r"type +patch", "type empty", "2D case"),
     ],
 )
 def test_damage_is_named(case, file, old, new, cause):
     edit(case / file, old, new)
     with pytest.raises(ScaleSplitError, match=cause):
         open_dataset(case)
+
+
+def test_a_2d_case_is_not_resampled_into_a_volume(scratch):
+    case = make_case(scratch / "flat", cells=(6, 1, 6), buildings=())
+    for _ in range(2):
+        edit(case / "constant/polyMesh/boundary", r"type +cyclic", "type empty")
+    with pytest.raises(ScaleSplitError, match="2D case"):
+        open_dataset(case, spacing=1)
+
+
+def test_a_field_is_read_as_people_write_it(case):
+    cells = len(internal_field(case / "1/p"))
+    old = "// internalField uniform 7;\r\n/* internalField uniform 8; */"
+    for time, values in ("0.5", "uniform 1.5"), ("0.75", f"nonuniform List<scalar> {cells}{{2}}"):
+        body = f"{old} dimensions [0 2 -2 0 0 0 0]; internalField {values}; boundaryField {{}}"
+        write(case, f"{time}/p", body, "volScalarField")
+    data = open_dataset(case)
+    pressures = frames_of(data)[1:3, -1][:, ~solids_of(data)]
+    assert_array_equal(pressures, np.repeat([[1.5], [2]], cells, axis=1))
 
 
 def test_a_missing_processor_is_not_taken_for_a_solid(case):

@@ -111,6 +111,20 @@ def test_predicted_times_in_a_case_are_frames_only_when_named(case):
     assert open_dataset(case).times()[-1] == 1.25
 
 
+def test_the_mark_outlasts_openfoams_tools(case):
+    decompose(case, (1, 2, 1), "-time", "0:")
+    keep_only_processors(case)
+    data = open_dataset(case)
+    write_prediction(case, data, [data.frame(0)])
+    run(case, "reconstructPar")
+    for folder in case.glob("processor*"):
+        shutil.rmtree(folder)
+    control(case, writeFormat="binary")
+    run(case, "foamFormatConvert")
+    assert open_dataset(case).times()[-1] == 1
+    assert_array_equal(open_dataset(case / "1.25").frame(0), data.frame(0))
+
+
 def test_a_predicted_case_is_no_trajectory_of_the_folder_that_holds_it(case):
     data = open_dataset(case)
     write_prediction(case.with_name("forecast.foam"), data, [data.frame(0)])

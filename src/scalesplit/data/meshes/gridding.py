@@ -19,8 +19,8 @@ from scalesplit.grid.grid import AXES, SPACING_TOLERANCE
 from scalesplit.memory import stated_budget
 
 # Peak bytes while weights are computed, measured on snappyHexMesh's meshes.
-_BYTES_PER_GRID_CELL = 100
-_BYTES_PER_MESH_CELL = 300
+_BYTES_PER_GRID_CELL = 80
+_BYTES_PER_MESH_CELL = 200
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,7 +123,7 @@ def _frames(
 
 def _record(time: Time) -> dict[str, Any] | None:
     """What a predicted time says of its origin."""
-    if not field_files.is_marked(time.head(time.velocities[0])):
+    if not time.is_predicted:
         return None
     path = time.parts[0].folder / time.name / field_files.RECORD_FILE
     with wrap_errors(path):

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.openfoam import field_files
 from scalesplit.data.openfoam.files import Part, entry
 from scalesplit.data.openfoam.layout import SUFFIX, existing_case, find_layouts
 from scalesplit.data.openfoam.polymesh import MESH_FILES
 from scalesplit.data.openfoam.selection import Time
 from scalesplit.data.openfoam.writing import CaseSeries, Template, write_record
+from scalesplit.data.readers.predictions import MARK
 from scalesplit.data.writers.base import Series, SeriesLayout
 from scalesplit.errors import ScaleSplitError
 from scalesplit.files import staged
@@ -75,7 +75,7 @@ def _new_case(path: Path, template: Template, layout: SeriesLayout) -> Iterator[
                 text if count else text + b"\nstartFrom latestTime;\n"
             )
         (folder / f"{path.stem}{SUFFIX}").touch()
-        write_record(folder, layout)
+        write_record(folder / f"{MARK}.json", layout)
         yield folder
 
 
@@ -116,7 +116,7 @@ def _earlier_prediction(
             time = Time(value, name, layout.parts, frozenset(layout.parts[0].names(name)))
             if is_source and value <= template.time.value:
                 continue
-            if time.velocities and field_files.is_marked(time.head(time.velocities[0])):
+            if time.is_predicted:
                 replaced += dict.fromkeys(part.folder / name for part in layout.parts)
             elif (np.abs(values[1:] - value) <= _tolerance(values)).any():
                 raise ScaleSplitError(

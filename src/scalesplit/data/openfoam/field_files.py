@@ -14,9 +14,8 @@ from scalesplit.data.openfoam.files import HEAD_BYTES, entry, header, uncommente
 from scalesplit.data.readers.predictions import MARK
 from scalesplit.errors import ScaleSplitError
 
-# What made a prediction. The mark itself is a key in each field's header, which OpenFOAM drops
-# when it writes the field anew.
-RECORD_FILE = f"{MARK}.json"
+# What made a prediction. decomposePar and reconstructPar copy the folder that holds it.
+RECORD_FILE = f"uniform/{MARK}.json"
 # The classes of fields on cells: the type of a value, and where its components lie among ours.
 CLASSES = {
     "volScalarField": ("scalar", [0]),
@@ -25,9 +24,10 @@ CLASSES = {
     "volTensorField": ("tensor", list(range(9))),
 }
 
-_INTERNAL = re.compile(rb"(?m)^[ \t]*internalField\s")
+# Comments are matched too, so that an entry within one is passed over.
+_INTERNAL = re.compile(rb"//[^\n]*|(?s:/\*.*?\*/)|(?<![^\s;}])(internalField)\s")
 _BOUNDARY = re.compile(rb"boundaryField\s*(?://[^\n]*\s*)*\{")
-_LIST = re.compile(rb"\s*internalField\s+nonuniform\s+List<\w+>\s*(\d+)\s*([({])")
+_LIST = re.compile(rb"\s*internalField\s+nonuniform\s+(?:List<\w+>)?\s*(\d+)\s*([({])")
 _CONSTANT = re.compile(rb"internalField\s+uniform\s+([-+.\deE()\s]+);")
 _BRACKETS = bytes.maketrans(b"(){};", b"     ")
 _ENDING = re.compile(rb"\}[\s;]*(?://[^\n]*\s*|/\*.*?\*/\s*)*\Z", re.DOTALL)
@@ -41,13 +41,9 @@ def component_count(text: bytes) -> int:
     return CLASSES[field_class(text)][1][-1] + 1
 
 
-def is_marked(text: bytes) -> bool:
-    return bool(entry(header(text), MARK))
-
-
 def is_listed(text: bytes) -> bool:
     """Whether each cell has a value of its own, and not one from a formula or a constant."""
-    return bool(re.search(rb"internalField\s+nonuniform\s", text[:HEAD_BYTES]))
+    return bool(re.search(rb"internalField\s+nonuniform\s", uncommented(text[:HEAD_BYTES])))
 
 
 def is_plain(text: bytes) -> bool:
@@ -98,7 +94,7 @@ def cell_values(text: bytes, count: int, path: Path) -> Float[np.ndarray, "cell 
 
 def with_patch(boundaries: bytes, name: str, entries: bytes) -> bytes:
     """A boundaryField as the solver writes it, with other entries for one patch."""
-    pattern = rb"(?s)(\n    %s\n    \{\n).*?\n    \}\n" % re.escape(name.encode())
+    pattern = rb"(?s)(\n    %s\s+\{\r?\n).*?\n    \}\r?\n" % re.escape(name.encode())
     return re.sub(pattern, lambda old: b"%s        %s    }\n" % (old[1], entries), boundaries)
 
 
@@ -126,7 +122,7 @@ def listed(values: Float[np.ndarray, "value component"], opening: bytes) -> byte
 
 
 def _internal_span(text: bytes) -> tuple[int, int]:
-    internal = _INTERNAL.search(text)
+    internal = next((match for match in _INTERNAL.finditer(text) if match[1]), None)
     boundary = internal and _BOUNDARY.search(text, internal.end())
     if not internal or not boundary:
         raise ValueError("it lacks an internalField followed by a boundaryField.")

@@ -67,7 +67,9 @@ def read_mesh(
     seams = [[patch for patch in own if patch.kind.startswith("processor")] for own in patches]
     _require_every_processor(case, seams)
     outer = [patch for own in patches for patch in own if patch.kind != "processor"]
-    if flat := [patch for patch in outer if patch.kind in ("empty", "wedge")]:
+    flat = [patch for patch in outer if patch.kind in ("empty", "wedge")]
+    # subsetMesh also calls the faces that it lays bare empty, but not two of every cell.
+    if sum(len(patch.centres) for patch in flat) >= 2 * survey.count:
         raise ScaleSplitError(
             f"{case} is a 2D case (its patch {flat[0].name} is of type {flat[0].kind}); only 3D "
             "flows are read."

@@ -10,8 +10,8 @@ from scalesplit.data.fields import VELOCITY
 from scalesplit.data.meshes.names import repeats_others
 from scalesplit.data.naming import plain
 from scalesplit.data.openfoam import field_files
-from scalesplit.data.openfoam.field_files import CLASSES
-from scalesplit.data.openfoam.files import HEAD_BYTES, Part
+from scalesplit.data.openfoam.field_files import CLASSES, RECORD_FILE
+from scalesplit.data.openfoam.files import HEAD_BYTES, Part, entry, header
 from scalesplit.data.openfoam.layout import Layout, find_layouts
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers.predictions import MARK
@@ -42,6 +42,15 @@ class Time:
         """U, or those of the phases."""
         names = filter(_VELOCITIES.fullmatch, sorted(self.files))
         return [name for name in names if not NOT_STATE.fullmatch(name)]
+
+    @property
+    def is_predicted(self) -> bool:
+        """OpenFOAM's tools drop the mark in a field's header; only a solver writes its clock."""
+        part, velocities = self.parts[0], self.velocities
+        record, clock = (part.path(f"{self.name}/{name}") for name in (RECORD_FILE, "uniform/time"))
+        if record.exists() and not clock.exists():
+            return True
+        return bool(velocities and entry(header(self.head(velocities[0])), MARK))
 
 
 def choose_times(case: Path, select: str | None, only: str | None, note: Note) -> list[Time]:
@@ -119,8 +128,7 @@ def _stored_times(case: Path, layouts: Sequence[Layout]) -> tuple[list[Time], se
     chosen: dict[float, Time] = {}
     for times in sorted(found, key=len, reverse=True):
         chosen = {time.value: time for time in times} | chosen
-    # decomposePar and reconstructPar drop the mark, so one marked copy speaks for the others.
-    predicted = {t.value for t in every if field_files.is_marked(t.head(t.velocities[0]))}
+    predicted = {time.value for time in every if time.is_predicted}
     return [chosen[value] for value in sorted(chosen)], predicted
 
 

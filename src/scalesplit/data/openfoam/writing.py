@@ -126,7 +126,7 @@ class CaseSeries(Series):
             for folder, texts in blocks.items():
                 (folder / name).write_bytes(collate(name, texts))
         first = template.mesh.parts[0].folder.relative_to(template.case)
-        write_record(self._folder / first / time, self.layout)
+        write_record(self._folder / first / time / RECORD_FILE, self.layout)
 
     def _field_text(self, text: bytes, values: np.ndarray | None, part: int) -> bytes:
         if re.search(rb'#(include|sinclude|includeIfPresent)\s+"[^$<]', text):
@@ -152,8 +152,9 @@ class CaseSeries(Series):
         return b"%sinternalField   %s\n%s" % (opening, cells, boundaries)
 
 
-def write_record(folder: Path, layout: SeriesLayout) -> None:
-    (folder / RECORD_FILE).write_text(json.dumps({MARK: json.loads(layout.prediction or "{}")}))
+def write_record(path: Path, layout: SeriesLayout) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({MARK: json.loads(layout.prediction or "{}")}))
 
 
 def _cells_beyond(mesh: Mesh, seam: Patch, part: int) -> np.ndarray:
