@@ -166,7 +166,7 @@ def test_a_last_time_that_the_solver_did_not_finish_is_left_out(case, solved, lo
         ("0.5/U", r"\)\n\(.*", "", r"0.5/U is truncated"),
         ("0.5/p", r"\(\n\S+\n", "(\n", r"0.5/p .* numbers in place of"),
         ("0.5/p", r"\n\d+\n\(", "\n7\n(", r"0.5/p holds 7 values, but the mesh has"),
-        ("constant/polyMesh/faces", r"\)\n4\(.*", "", r"polyMesh is empty, truncated"),
+        ("constant/polyMesh/faces", r"\)\n4\(.*", "", r"polyMesh is truncated.* of faces"),
     ],
 )
 def test_damage_is_named(case, file, old, new, cause):

@@ -48,7 +48,7 @@ def test_solids_come_from_the_mesh_and_a_linear_field_is_kept(snapped):
 
 
 def test_values_and_solids_agree_with_openfoams_probes(snapped, tmp_path):
-    case = shutil.copytree(snapped, tmp_path / "dome")
+    case = shutil.copytree(snapped, tmp_path / "case")
     data = open_dataset(case, spacing=0.7, box="0.5:11.5,0.5:7.5,0.5:5.5")
     points = vector(map(vector, centres_of(data).reshape(3, -1).T))
     probed = []
@@ -67,7 +67,7 @@ def test_values_and_solids_agree_with_openfoams_probes(snapped, tmp_path):
 
 
 def test_a_decomposed_mesh_is_resampled_like_the_whole(snapped, tmp_path):
-    case = shutil.copytree(snapped, tmp_path / "dome")
+    case = shutil.copytree(snapped, tmp_path / "case")
     decompose(case, (2, 2, 1), "-time", "0:")
     keep_only_processors(case)
     parts, whole = open_dataset(case, spacing=1), open_dataset(snapped, spacing=1)
@@ -88,8 +88,8 @@ def test_a_box_beyond_the_mesh_adds_no_solids_and_an_odd_spacing_is_not_periodic
 
 @pytest.mark.parametrize("options", [(), ("-legacy",), ("-poly-decomp",)])
 def test_foam_to_vtk_gives_the_flow_of_the_case(snapped, tmp_path, options):
-    case = shutil.copytree(snapped, tmp_path / "dome")
-    run(case, "foamToVTK", "-noZero", "-no-boundary", *options)
+    case = shutil.copytree(snapped, tmp_path / "case")
+    run(case, "foamToVTK", "-noZero", *options)
     exported, original = (open_dataset(path, spacing=0.5) for path in (case / "VTK", case))
     assert_array_equal(exported.times(), original.times())
     assert_array_equal(solids_of(exported), solids_of(original))

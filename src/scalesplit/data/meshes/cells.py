@@ -1,19 +1,13 @@
 """The cells of a VTK unstructured grid, as NumPy arrays."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 from jaxtyping import Float
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
 from vtkmodules.vtkCommonDataModel import vtkDataSet, vtkUnstructuredGrid
 from vtkmodules.vtkFiltersCore import vtkCellCenters
 
 # Cells worked on at once, so that temporary arrays stay small beside the mesh.
 CHUNK = 2**16
-# VTK lists a symmetric tensor as xx, yy, zz, xy, yz, xz.
-_SYMMETRIC_TO_FULL = [0, 3, 5, 3, 1, 4, 5, 4, 2]
 
 
 class Cells:
@@ -47,24 +41,3 @@ def centres(mesh: vtkDataSet) -> Float[np.ndarray, "cell 3"]:
     finder.CopyArraysOff()
     finder.Update()
     return vtk_to_numpy(finder.GetOutput().GetPoints().GetData())
-
-
-def components(array: object) -> Float[np.ndarray, "value component"]:
-    """The values of a VTK array, with all nine components of a symmetric tensor."""
-    values = vtk_to_numpy(array)
-    values = values.reshape(len(values), -1)
-    return values[:, _SYMMETRIC_TO_FULL] if values.shape[1] == 6 else values
-
-
-@contextmanager
-def captured_messages() -> Iterator[vtkStringOutputWindow]:
-    """Keep VTK's errors and warnings off the terminal. Often they are its only sign of failure."""
-    window, earlier = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
-    verbosity = vtkLogger.GetCurrentVerbosityCutoff()
-    vtkOutputWindow.SetInstance(window)
-    vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
-    try:
-        yield window
-    finally:
-        vtkLogger.SetStderrVerbosity(verbosity)
-        vtkOutputWindow.SetInstance(earlier)

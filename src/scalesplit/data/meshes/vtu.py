@@ -13,55 +13,54 @@ from vtkmodules.vtkCommonDataModel import vtkCellTypeUtilities, vtkFieldData, vt
 from vtkmodules.vtkIOLegacy import vtkUnstructuredGridReader
 from vtkmodules.vtkIOXML import vtkXMLPUnstructuredGridReader, vtkXMLUnstructuredGridReader
 
-from scalesplit.data.meshes.cells import Cells, captured_messages, components
+from scalesplit.data.meshes.cells import Cells
 from scalesplit.data.meshes.gridding import Gridding, find_gridding
 from scalesplit.data.meshes.names import repeats_others
 from scalesplit.data.meshes.survey import survey_mesh
 from scalesplit.data.meshes.unpacking import Unpacked
+from scalesplit.data.naming import importance
 from scalesplit.data.options import ReadOptions
 from scalesplit.data.readers.contents import Contents, NoVolumeError, Variable
-from scalesplit.errors import ScaleSplitError
+from scalesplit.data.readers.vtk_objects import arrays_in, watching
 
 FORMAT = "VTK mesh"
 
 _TIMES = ("timevalue", "time")
 # The numbers that VTK and foamToVTK give to cells, points and processors.
 _BOOKKEEPING = ("vtk", "cellID", "pointID", "procID", "patchID")
+# VTK lists a symmetric tensor as xx, yy, zz, xy, yz, xz.
+_SYMMETRIC_TO_FULL = [0, 3, 5, 3, 1, 4, 5, 4, 2]
 # The files of a series repeat their mesh; its weights last as long as a dataset uses them.
 _griddings: "weakref.WeakValueDictionary[object, Gridding]" = weakref.WeakValueDictionary()
 
 
 def describe(path: Path, options: ReadOptions) -> Contents:
-    """Takes the point data or the cell data, whichever has more channels."""
+    """Of the cell and the point data, it takes the one that matters more."""
     mesh = _read(path)
-    on_cells, on_points = _arrays(mesh.GetCellData()), _arrays(mesh.GetPointData())
-    channels = [sum(values.shape[1] for values in side.values()) for side in (on_cells, on_points)]
-    use_points = channels[1] > channels[0]
-    kept, dropped = (on_points, on_cells) if use_points else (on_cells, on_points)
+    sides = _arrays(mesh.GetCellData()), _arrays(mesh.GetPointData())
+    worth = [max((importance(name, options.fields) for name in side), default=-1) for side in sides]
+    on_points = worth[1] > worth[0]
+    kept = sides[on_points]
     kinds = vtk_to_numpy(mesh.GetDistinctCellTypesArray()).tolist()
     if not kept or min(map(vtkCellTypeUtilities.GetDimension, kinds), default=0) < 3:
         raise NoVolumeError(f"{path} holds no fields on a mesh of 3D cells alone.")
-    gridding = _gridding(path, Cells(mesh), options, use_points)
+    gridding = _gridding(path, Cells(mesh), options, on_points)
     stated = _arrays(mesh.GetFieldData())
     times = next((stated[key][:1, 0] for key in stated if key.lower() in _TIMES), None)
-    repeats = [name for name in kept if repeats_others(name, kept)]
+    reason = f"lies on the {'cells' if on_points else 'points'}, unlike the other fields"
+    left_out = {name: reason for name in sides[not on_points] if name not in kept}
     variables = []
     for name, values in kept.items():
-        if name in repeats:
+        if repeats_others(name, kept):
+            left_out[name] = "repeats another field or the mesh"
             continue
-        load = partial(_load, path, name, use_points)
         dtype = np.dtype(np.float64 if values.dtype == np.float64 else np.float32)
-        array = Unpacked(gridding, load, values.shape[1], dtype)
+        array = Unpacked(gridding, partial(_load, path, name, on_points), values.shape[1], dtype)
         array.unpack(values)
         variables.append(Variable(name, array, "cxyz", times))
-    notes = list(gridding.notes)
-    if repeats:
-        notes.append(f"Left out, as they repeat other fields or the mesh: {', '.join(repeats)}.")
-    if left_out := [name for name in dropped if name not in kept]:
-        where = "cells" if use_points else "points"
-        notes.append(f"Arrays on the {where} are left out: {', '.join(left_out)}.")
     variables += gridding.solids()
-    return Contents(path, FORMAT, variables, gridding.coordinates, notes=notes)
+    notes = list(gridding.notes)
+    return Contents(path, FORMAT, variables, gridding.coordinates, left_out=left_out, notes=notes)
 
 
 def _gridding(path: Path, cells: Cells, options: ReadOptions, on_points: bool) -> Gridding:
@@ -97,19 +96,21 @@ def _read(path: Path) -> vtkUnstructuredGrid:
     else:
         reader = vtkXMLUnstructuredGridReader()
     reader.SetFileName(str(path))
-    with captured_messages() as messages:
+    with watching():
         reader.Update()
     mesh = reader.GetOutput()
-    if messages.GetOutput() or reader.GetErrorCode() or not mesh.GetNumberOfCells():
-        raise ScaleSplitError(f"{path} is empty, truncated or corrupt, or lacks a piece.")
+    if reader.GetErrorCode() or not mesh.GetNumberOfCells():
+        raise ValueError("it holds no cells.")
     mesh.RemoveGhostCells()
     return mesh
 
 
 def _arrays(data: vtkFieldData) -> dict[str, np.ndarray]:
-    arrays = filter(None, map(data.GetArray, range(data.GetNumberOfArrays())))
-    named = {array.GetName() or "": array for array in arrays if array.GetNumberOfTuples()}
-    return {name: components(named[name]) for name in named if not name.startswith(_BOOKKEEPING)}
+    return {
+        name: values[:, _SYMMETRIC_TO_FULL] if values.shape[1] == 6 else values
+        for name, values in arrays_in(data).items()
+        if name and len(values) and not name.startswith(_BOOKKEEPING)
+    }
 
 
 def _load(path: Path, name: str, on_points: bool) -> np.ndarray:

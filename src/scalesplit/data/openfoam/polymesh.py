@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 from vtkmodules.vtkIOGeometry import vtkOpenFOAMReader
 
-from scalesplit.data.meshes.cells import Cells, captured_messages, centres
+from scalesplit.data.meshes.cells import Cells, centres
 from scalesplit.data.openfoam.files import HEAD_BYTES, Part, header, uncommented
+from scalesplit.data.readers.vtk_objects import watching
 from scalesplit.errors import ScaleSplitError
 from scalesplit.memory import stated_budget
 
@@ -23,7 +24,7 @@ def read_polymesh(part: Part, folder: str) -> tuple[Cells, dict[str, Float[np.nd
     _require_memory(part, folder)
     # The reader is shown a copy of the mesh alone, since it cannot open collated files and
     # stops at the directives that fields may hold.
-    with tempfile.TemporaryDirectory(prefix="scalesplit-") as case, captured_messages():
+    with tempfile.TemporaryDirectory(prefix="scalesplit-") as case:
         for name in "constant/polyMesh", "0":
             Path(case, name).mkdir(parents=True)
         for name in MESH_FILES:
@@ -31,12 +32,19 @@ def read_polymesh(part: Part, folder: str) -> tuple[Cells, dict[str, Float[np.nd
         reader = vtkOpenFOAMReader()
         reader.SetFileName(str(Path(case, "case.foam")))
         reader.CreateCellToPointOff()
-        reader.UpdateInformation()
-        reader.EnableAllPatchArrays()
-        reader.Update()
+        try:
+            with watching():
+                reader.UpdateInformation()
+                reader.EnableAllPatchArrays()
+                reader.Update()
+        except ValueError as error:
+            cause = str(error).replace(f"{case}/constant/polyMesh/", "")
+            raise ScaleSplitError(
+                f"The mesh in {part.folder / folder} is truncated or corrupt: {cause}"
+            ) from None
     blocks = reader.GetOutput()
     if blocks.GetNumberOfBlocks() < 2 or not blocks.GetBlock(0).GetNumberOfCells():
-        raise ScaleSplitError(f"The mesh in {part.folder / folder} is empty, truncated or corrupt.")
+        raise ScaleSplitError(f"The mesh in {part.folder / folder} has no cells.")
     patches = blocks.GetBlock(1)
     return Cells(blocks.GetBlock(0)), {
         patches.GetMetaData(index).Get(patches.NAME()): centres(patches.GetBlock(index))
