@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from scalesplit.paper.studies.ablate import ablate
     from scalesplit.paper.studies.compare import compare
     from scalesplit.training.trainer import train
+    from scalesplit.wind.design.study import assess_wind
     from scalesplit.wind.report.build import build_report
     from scalesplit.wind.rollouts.frames import predict_to_file
     from scalesplit.wind.rollouts.options import wind_options
@@ -32,6 +33,7 @@ _HOMES = {
     "Grid": "grid.grid",
     "Surrogate": "execution.surrogate",
     "ablate": "paper.studies.ablate",
+    "assess_wind": "wind.design.study",
     "build_report": "wind.report.build",
     "compare": "paper.studies.compare",
     "evaluate": "evaluation.scoring",
@@ -55,6 +57,7 @@ __all__ = [
     "ScaleSplitError",
     "Surrogate",
     "ablate",
+    "assess_wind",
     "build_report",
     "compare",
     "evaluate",

@@ -20,6 +20,7 @@ from scalesplit.cli import (
     simulate,
     studies,
     train,
+    wind,
     wind_training,
 )
 from scalesplit.cli.sharing import alone, shared
@@ -37,6 +38,7 @@ for command in (
     shared(evaluate.evaluate),
     shared(predict.predict),
     alone(report.report),
+    alone(wind.wind),
     alone(wind_training.train_wind),
     alone(studies.compare),
     alone(studies.ablate),

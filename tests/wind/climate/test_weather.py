@@ -68,7 +68,7 @@ FORMS = {
     ),
     "a spreadsheet's day numbers": table(
         "date,speed,direction",
-        lambda t, s, d: f"{44196 + t.dayofyear + t.hour / 24:.5f},{s:.1f},{d}",
+        lambda t, s, d: f"{44196 + t.day_of_year + t.hour / 24:.5f},{s:.1f},{d}",
     ),
     "Unix times": table("time,speed,direction", lambda t, s, d: f"{t.timestamp():.0f},{s:.1f},{d}"),
     "components": table(
@@ -122,8 +122,8 @@ def test_a_rose_has_no_seasons_or_hours(read):
 
 
 def test_the_terrain_factor_is_the_eurocodes():
-    # Its roughness factors at 10 m are 1.007 for category II and 0.755 for category III.
-    assert terrain_factor(10, 0.05, 0.3) == pytest.approx(0.755 / 1.007, abs=1e-3)
+    # Its roughness factors at 100 m are 1.444 for category II and 1.251 for category III.
+    assert terrain_factor(100, 0.05, 0.3) == pytest.approx(1.251 / 1.444, abs=1e-3)
     assert terrain_factor(10, 0.3, 0.3) == 1
 
 

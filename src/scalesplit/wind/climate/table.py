@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import user_path
 
 LARGEST_FILE = 64 * 2**20
 # The headings are looked for among this many rows.
@@ -92,13 +93,13 @@ class Sheet:
         from charset_normalizer import from_path
         from clevercsv import Detector
 
-        path = Path(path).expanduser()
+        path = user_path(path)
         if not path.is_file():
             raise ScaleSplitError(f"There is no file {path}.")
         if path.stat().st_size > LARGEST_FILE:
             raise ScaleSplitError(f"{path} is over 64 MiB; keep only the columns that are needed.")
         text = str(from_path(path).best() or "")
-        dialect = Detector().detect(text[:20_000], delimiters=[",", ";", "\t"])
+        dialect = Detector().detect(text[:6000], delimiters=[",", ";", "\t"])
         delimiter = (dialect and dialect.delimiter) or ","
         lines = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True

@@ -52,5 +52,6 @@ def compass_degrees(text: str) -> float | None:
     return 22.5 * COMPASS.index(letters) if letters in COMPASS else None
 
 
-def compass_point(degrees: float) -> str:
-    return COMPASS[round(degrees / 22.5) % 16]
+def direction_name(degrees: float) -> str:
+    """The compass point if the direction is one, and otherwise its degrees."""
+    return f"{degrees:.4g}°" if degrees % 22.5 else COMPASS[round(degrees / 22.5) % 16]

@@ -20,14 +20,10 @@ STATION_HEIGHT, STATION_ROUGHNESS = 10.0, 0.03
 def terrain_factor(height: float, station_roughness: float, site_roughness: float) -> float:
     """The speed over the site's terrain as a share of that over the station's, at one height.
 
-    This is the ratio of the roughness factors of EN 1991-1-4, equations 4.4 and 4.5.
+    The friction velocities are related as in EN 1991-1-4, equation 4.5, and the profiles are the
+    logarithmic ones that the simulation's approach flow has.
     """
-    if height < 2 * max(station_roughness, site_roughness):
-        raise ScaleSplitError(
-            f"A wind measured at {height:g} m lies within the roughness of the terrain; give the "
-            "station's height with --reference-height."
-        )
-    profiles = math.log(height / site_roughness) / math.log(height / station_roughness)
+    profiles = math.log1p(height / site_roughness) / math.log1p(height / station_roughness)
     return (site_roughness / station_roughness) ** 0.07 * profiles
 
 

@@ -1,0 +1,1 @@
+"""The wind study of a design: its files, its assessment and its page."""

@@ -1,0 +1,1 @@
+"""Meshes, footprints and height maps, each read as heights above flat ground."""
