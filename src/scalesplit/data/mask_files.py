@@ -8,15 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from scalesplit.data.readers import cf
 from scalesplit.data.readers.contents import LazyArray, wrap_errors
+from scalesplit.data.readers.dimensions import Dimensions
 from scalesplit.data.readers.formats import stored_arrays
-from scalesplit.data.readers.stored import Stored, axis_of
+from scalesplit.data.readers.stored import Stored
 from scalesplit.data.solids import Cells
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import AXES
 from scalesplit.grid.regions import Region, extent
 
 Finder = Callable[[Region], Cells]
+# For each stored axis in turn: the grid's axis, and the index that each of its points takes.
+Reading = dict[str, np.ndarray]
 
 
 def read_mask_file(
@@ -26,30 +30,86 @@ def read_mask_file(
 
     The reading with the axes in `order` comes first.
     """
-    sizes = dict(zip(AXES, map(len, coordinates), strict=True))
     with wrap_errors(path):
         if path.suffix.lower() == ".txt":
-            return [_from_cell_list(path, tuple(sizes.values()))], False
-        arrays = {array.name: array for array in stored_arrays(path) if len(array.shape) in (2, 3)}
+            return [_from_cell_list(path, tuple(map(len, coordinates)))], False
+        stored = stored_arrays(path)
+        arrays = {array.name: array for array in stored if len(array.shape) in (2, 3)}
         if {"buildings_2d", "buildings_3d", "zt"} & set(arrays):
             return [_from_palm(path, arrays, coordinates)], False
         if len(arrays) != 1:
             raise ScaleSplitError(f"{path} must hold one 3D mask or one 2D height map.")
         (array,) = arrays.values()
         axes = order if len(array.shape) == 3 else order.replace(vertical, "")
-        labels = tuple(axis_of(name) for name in array.dimensions)
-        fitting = [
-            "".join(letters)
-            for letters in ([labels] if set(labels) == set(axes) else itertools.permutations(axes))
-            if tuple(sizes[letter] for letter in letters) == array.shape
-        ]
-        if not fitting:
-            raise _misfit(path, array.shape, coordinates)
+        readings = _readings(path, array, Dimensions(stored), axes, coordinates)
         if len(array.shape) == 3:
-            return [partial(_marked, path, array.array, letters) for letters in fitting], True
-        heights, up = np.nan_to_num(array.values(), nan=-np.inf), AXES.index(vertical)
-        maps = [heights if letters[0] < letters[1] else heights.T for letters in fitting]
+            if any(np.any(indices < 0) for reading in readings for indices in reading.values()):
+                raise ScaleSplitError(f"By its coordinates, {path} does not cover the grid.")
+            return [partial(_marked, path, array.array, reading) for reading in readings], True
+        up = AXES.index(vertical)
+        heights = array.values() * (cf.factor(array.text("units"), "m") or 1.0)
+        # The added row and column are the open ground beyond the map.
+        heights = np.pad(np.nan_to_num(heights, nan=-np.inf), (0, 1), constant_values=-np.inf)
+        maps = [
+            heights[np.ix_(*reading.values())].transpose(np.argsort([*reading]))
+            for reading in readings
+        ]
+        _require_plausible_heights(path, heights[:-1, :-1].min(), maps[0].max(), coordinates[up])
         return [partial(_below, top, coordinates[up], up) for top in maps], False
+
+
+def _readings(
+    path: Path, array: Stored, dimensions: Dimensions, axes: str, coordinates: Sequence[np.ndarray]
+) -> list[Reading]:
+    lines = dict(zip(AXES, coordinates, strict=True))
+    is_labelled = sorted(labels := dimensions.of(array)) == sorted(axes)
+    own = [dimensions.positions(name) for name in array.dimensions] if is_labelled else [None] * 3
+    readings = []
+    for letters in [tuple(labels)] if is_labelled else itertools.permutations(axes):
+        found = [_nearest(own[at], array.shape[at], lines[axis]) for at, axis in enumerate(letters)]
+        if all(indices.max() >= 0 for indices in found):
+            readings.append(dict(zip(letters, found, strict=True)))
+    if not readings and any(line is not None for line in own):
+        raise ScaleSplitError(
+            f"By its coordinates, {path} lies outside the grid or does not fit it."
+        )
+    if not readings:
+        raise _misfit(path, array.shape, coordinates)
+    return readings
+
+
+def _nearest(own: np.ndarray | None, size: int, points: np.ndarray) -> np.ndarray:
+    """The index of the file's cell at each point of the grid, or -1 where it has none."""
+    if own is None or size < 2:
+        return np.arange(size) if size == len(points) else np.full(len(points), -1)
+    order = np.argsort(own)
+    own, step = own[order], np.diff(points).mean()
+    edges = np.convolve(np.pad(own, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")
+    cells = np.searchsorted(edges, points, side="right") - 1
+    inside = (cells >= 0) & (cells < size)
+    if size == len(points):
+        # The same cells, named by their corners or from another origin, or only counted.
+        if np.allclose(own - own[0], points - points[0], rtol=0, atol=0.1 * step):
+            if abs(own[0] - points[0]) < 0.6 * step or not inside.any():
+                return order
+        elif any(np.array_equal(line, np.arange(size)) for line in (own, points)):
+            return order
+    return np.where(inside, order[cells.clip(0, size - 1)], -1)
+
+
+def _require_plausible_heights(path: Path, low: float, high: float, levels: np.ndarray) -> None:
+    step = levels[1] - levels[0]
+    floor, lid = levels[0] - step / 2, 1.5 * levels[-1] - levels[-2] / 2
+    if low > (max(floor, 0) if levels[0] >= 0 else floor) + step / 4 or 0 < high < floor:
+        raise ScaleSplitError(
+            f"The heights in {path} run from {max(low, 0):g} to {high:g}, but the grid's ground is "
+            f"at {floor:g}; they seem to have another datum. Measure them from the grid's ground."
+        )
+    if high > lid + step / 4:
+        raise ScaleSplitError(
+            f"{path} has a height of {high:g}, which does not fit under the grid's lid at {lid:g}. "
+            "If a body really spans the domain, give a 3D mask."
+        )
 
 
 def _misfit(path: Path, shape: Sequence[int], coordinates: Sequence[np.ndarray]) -> ScaleSplitError:
@@ -57,10 +117,11 @@ def _misfit(path: Path, shape: Sequence[int], coordinates: Sequence[np.ndarray])
     return ScaleSplitError(f"{path} is {own}, which does not fit the grid of {grid}.")
 
 
-def _marked(path: Path, array: LazyArray, letters: str, region: Region) -> Cells:
+def _marked(path: Path, array: LazyArray, reading: Reading, region: Region) -> Cells:
+    wanted = [indices[region[AXES.index(axis)]] for axis, indices in reading.items()]
     with wrap_errors(path):
-        values = np.asarray(array[tuple(region[AXES.index(letter)] for letter in letters)])
-    return values.transpose([letters.index(axis) for axis in AXES]) > 0.5
+        box = np.asarray(array[tuple(slice(row.min(), row.max() + 1) for row in wanted)]) > 0.5
+    return box[np.ix_(*(row - row.min() for row in wanted))].transpose(np.argsort([*reading]))
 
 
 def _below(top: np.ndarray, levels: np.ndarray, up: int, region: Region) -> Cells:

@@ -1,10 +1,21 @@
+import json
+
 import numpy as np
 import pytest
-from data.reading.flow_files import COORDINATES, FRAMES, SHAPE, TIMES, VELOCITY, all_frames
+from data.reading.flow_files import (
+    COORDINATES,
+    FRAMES,
+    SHAPE,
+    TIMES,
+    VELOCITY,
+    all_frames,
+    building,
+    write_hdf5,
+)
 from numpy.testing import assert_allclose, assert_array_equal
-from vtkmodules import vtkCommonCore, vtkIOLegacy, vtkIOParallelXML, vtkIOXML
+from vtkmodules import vtkCommonCore, vtkIOHDF, vtkIOLegacy, vtkIOParallelXML, vtkIOXML
 from vtkmodules import vtkCommonDataModel as model
-from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
@@ -128,3 +139,103 @@ def test_absurd_headers_are_refused(tmp_path, mode, true, false):
     path.write_bytes(path.read_bytes().replace(true, false))
     with pytest.raises(ScaleSplitError, match="absurd"):
         open_dataset(path)
+
+
+def add_array(attributes, name, values):
+    array = numpy_to_vtk(np.ascontiguousarray(values.T).ravel(), deep=True)
+    array.SetName(name)
+    return attributes.GetArray(attributes.AddArray(array))
+
+
+@pytest.mark.parametrize("mode", ["legacy text", "legacy binary"])
+def test_legacy_files_with_colours_strings_and_an_extent(tmp_path, mode):
+    grid = make_grid("ImageData", FRAMES[0])
+    grid.GetPointData().SetScalars(add_array(grid.GetPointData(), "dye", building().astype("u1")))
+    grid.GetFieldData().AddArray(words := vtkCommonCore.vtkStringArray(name="case"))
+    words.InsertNextValue("a b")
+    add_array(grid.GetFieldData(), "TIME", np.array([2.5]))
+    path = write(tmp_path / "a.vtk", grid, mode)
+    path.write_bytes(path.read_bytes().replace(b"DIMENSIONS 20 16 12", b"EXTENT 2 21 0 15 0 11"))
+    data = open_dataset(path, fields="velocity,dye")
+    assert_allclose(data.frame(0), [*FRAMES[0, :3], building()], rtol=1e-5)
+    assert (data.times()[0], data.grid.coordinates[0][0]) == (2.5, pytest.approx(0.25))
+
+
+def test_plain_binary_is_read_in_place_and_files_name_their_nameless_arrays(tmp_path):
+    head = "# vtk DataFile Version 3.0\ntime=%g\nBINARY\nDATASET STRUCTURED_POINTS\n"
+    head += "DIMENSIONS 20 16 12\nORIGIN 0 0 0\nSPACING 1 1 1\nPOINT_DATA 3840\n"
+    head += "SCALARS data float %d\nLOOKUP_TABLE default\n"
+    for index, frame in enumerate(FRAMES):
+        for name, values in {"u": frame[:3], "rho": frame[3:], "flags": 0 * frame[3:]}.items():
+            text = head % (TIMES[index], len(values))
+            body = text.encode() + values.T.astype(">f4").tobytes()
+            (tmp_path / f"{name}-{index:09d}.vtk").write_bytes(body)
+    data = open_dataset(tmp_path)
+    assert data.channels == (*VELOCITY, "rho")
+    assert data.store.variables["u"].array.path.parent == tmp_path
+    assert_array_equal(all_frames(data), FRAMES)
+    assert_allclose(data.times(), TIMES)
+    (tmp_path / "u-000000001.vtk").write_bytes(body[:-9])
+    with pytest.raises(ScaleSplitError, match=r"01.vtk is truncated"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["legacy binary", "raw"])
+@pytest.mark.parametrize("on_cells", [False, True])
+def test_blanking_marks_solids(tmp_path, on_cells, mode):
+    grid = make_grid("StructuredGrid", np.where(building(), 777, FRAMES[0]), on_cells)
+    side = grid.GetCellData() if on_cells else grid.GetPointData()
+    flag = side.HIDDENCELL if on_cells else side.HIDDENPOINT
+    add_array(side, "vtkGhostType", (flag * building()).astype("u1"))
+    data = open_dataset(write(tmp_path / "a.vtk", grid, mode))
+    assert_array_equal(data.read_static(np.s_[:, :, :])[0], building())
+    assert_array_equal(data.frame(0), FRAMES[0] * ~building())
+
+
+def test_ghost_cells_never_replace_their_owners(tmp_path):
+    entries = ""
+    for first, last, ghost in (0, 10, 9), (8, 20, 8):
+        is_ghost = np.broadcast_to(np.arange(20)[:, None, None] == ghost, SHAPE)
+        grid = make_grid("ImageData", np.where(is_ghost, 777, FRAMES[0]), on_cells=True)
+        add_array(grid.GetCellData(), "vtkGhostType", is_ghost.astype("u1"))
+        grid.Crop((first, last, 0, 16, 0, 12))
+        write(tmp_path / f"{first}.vti", grid, "raw")
+        entries += f'<Piece Extent="{first} {last} 0 16 0 12" Source="{first}.vti"/>'
+    (tmp_path / "a.pvti").write_text(f'<VTKFile type="PImageData"><P>{entries}</P></VTKFile>')
+    assert_array_equal(open_dataset(tmp_path).frame(0), FRAMES[0])
+
+
+def test_a_series_file_gives_times(tmp_path):
+    files = [
+        {
+            "name": write(tmp_path / f"{9 - i}.vti", make_grid("ImageData", frame), "raw").name,
+            "time": time,
+        }
+        for i, (frame, time) in enumerate(zip(FRAMES, TIMES, strict=True))
+    ]
+    (tmp_path / "a.vti.series").write_text(
+        json.dumps({"file-series-version": "1.0", "files": files})
+    )
+    assert_array_equal(all_frames(open_dataset(tmp_path)), FRAMES)
+    assert_array_equal(open_dataset(tmp_path).times(), TIMES)
+
+
+def test_vtkhdf_is_read_as_vtk_reads_it(tmp_path):
+    arrays = {"PointData/U": FRAMES[:, :3].transpose(0, 4, 3, 2, 1), "Steps/Values": TIMES}
+    arrays |= {"PointData/p": FRAMES[:2, 3].transpose(0, 3, 2, 1)}
+    arrays |= {"Steps/PointDataOffsets/U": np.arange(4), "Steps/PointDataOffsets/p": [0, 0, 1, 1]}
+    about = {"Version": [2, 0], "Type": np.bytes_("ImageData"), "Direction": np.eye(3).ravel()}
+    about |= {"WholeExtent": [0, 19, 0, 15, 0, 11], "Origin": [5.0, 6, 7], "Spacing": [1.0, 2, 3]}
+    arrays = {f"VTKHDF/{name}": values for name, values in arrays.items()}
+    path = write_hdf5(
+        tmp_path / "a.vtkhdf", arrays, {"VTKHDF": about, "VTKHDF/Steps": {"NSteps": 4}}
+    )
+    data, reader = open_dataset(tmp_path), vtkIOHDF.vtkHDFReader(file_name=str(path))
+    reader.UpdateTimeStep(data.times()[2])
+    image = reader.GetOutput()
+    theirs = [vtk_to_numpy(image.GetPointData().GetArray(name)) for name in "Up"]
+    assert_array_equal(data.frame(2).T.reshape(-1, 4), np.column_stack(theirs))
+    assert_array_equal(data.frame(2)[3], FRAMES[1, 3])
+    assert np.ravel([(line[0], line[-1]) for line in data.grid.coordinates]).tolist() == list(
+        image.GetBounds()
+    )

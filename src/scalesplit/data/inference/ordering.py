@@ -41,10 +41,7 @@ def infer_axes(
     series = _series(groups[0])
     examples = [arrays[-1] for arrays in series.values()]
     is_known = bool(given) or all(file.labelled for file in examples)
-    # Beside labelled fields, an unlabelled mask is stored as they are.
-    orders = (
-        [given or spatial_order((examples or groups[0])[0])] if is_known else _fitting(examples)
-    )
+    orders = [given or _order_of_masks(groups[0], examples)] if is_known else _fitting(examples)
     variables = [file.variables[0] for file in examples]
     velocity = Channels.of(find_fields(variables, options.vectors or {})).velocity
     unnamed = [] if velocity or options.fields is not None else _unnamed_triples(variables)
@@ -109,6 +106,16 @@ def _series(files: Sequence[Contents]) -> dict[str, list[Contents]]:
         return 0.0 if stamps is None else float(np.max(stamps, initial=0))
 
     return {name: sorted(arrays, key=stamp) for name, arrays in series.items()}
+
+
+def _order_of_masks(files: Sequence[Contents], examples: Sequence[Contents]) -> str:
+    """Beside labelled fields, an unlabelled mask is stored as they are, if it then fits."""
+    own = spatial_order((examples or files)[0])
+    for mask in (file for file in files if examples and not file.labelled):
+        shape = GridLayout(examples).shape
+        fits = (o for o in (own, *_ORDERS) if relabel(mask, o, False).variables[0].shape == shape)
+        return next(fits, own)
+    return own
 
 
 def _fitting(examples: Sequence[Contents]) -> list[str]:

@@ -33,14 +33,18 @@ def is_periodic(frames: Sequence[Reader], shape: Shape, axis: int) -> bool | Non
     noise = 1e-6 * variance + 1e-13 * np.square(planes).mean(axis=(0, 2))
     # A coarsely sampled wave may be steepest at the seam, but is as steep again a little way off.
     seam, inside = steps[_DEPTH - 1], np.delete(steps, _DEPTH - 1, 0).max(axis=0)
-    jumps = seam > _JUMP * inside + noise
+    steepest = seam > 1.2 * inside + noise
+    beside = np.maximum(steps[_DEPTH - 2], steps[_DEPTH])
+    jumps = steepest & (seam > _JUMP * beside + noise)
     # Two walls have equal values, but meet in a kink.
     across = [_DEPTH - 2, _DEPTH - 1]
     kinks = bends[across].mean(axis=0) > _JUMP * np.delete(bends, across, 0).max(axis=0) + noise
     # Rough data reach the difference of unrelated planes without a jump.
     before, joined, after = np.abs(_correlations(planes[_DEPTH - 2 : _DEPTH + 2], noise))
     related = np.minimum(before, after) > 0.4
-    parted = related & (joined < 0.4 * np.minimum(before, after)) & (seam > 1.2 * inside + noise)
+    parted = (
+        steepest & related & ((joined < 0.4 * np.minimum(before, after)) | (seam > 1.7 * variance))
+    )
     if jumps.any() or kinks.any() or parted.any() or _has_wall(planes):
         return False
     # A mean profile that is alike at two walls is no evidence; only eddies that cross the seam are.
@@ -74,7 +78,7 @@ def repeated_planes(frames: Sequence[Reader], shape: Shape, axis: int) -> int:
 
 
 def unrelated_axis(values: Values) -> int | None:
-    """The one axis along which planes are unrelated, in values that are smooth along the others."""
+    """The one axis along which planes are unrelated, if the values are smooth along the rest."""
     values = np.nan_to_num(values).astype(np.float64)
     for axis in range(3):
         # What all samples have in common relates none of them.
@@ -83,7 +87,9 @@ def unrelated_axis(values: Values) -> int | None:
             continue
         steps = [np.square(np.diff(own, axis=1 + other)).mean(axis=(1, 2, 3)) for other in range(3)]
         roughness = np.median(np.array(steps)[:, variance > 0] / variance[variance > 0], axis=1)
-        if roughness[axis] > 1.4 and np.delete(roughness, axis).max() < 0.8:
+        if roughness[axis] > 1.4 and all(
+            1e-6 < other < 0.8 for other in np.delete(roughness, axis)
+        ):
             return axis
     return None
 
@@ -120,4 +126,6 @@ def _around_seam(
         planes = np.concatenate(ends)
         samples.append(planes.reshape(*planes.shape[:2], -1))
     joined = np.concatenate(samples, axis=2).astype(np.float64)
+    # A staggered channel may lack its first face, and then says nothing.
+    joined[:, ~np.isfinite(joined).any(axis=2).all(axis=0)] = 0
     return joined[:, :, np.isfinite(joined).all(axis=(0, 1))]

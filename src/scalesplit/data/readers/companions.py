@@ -12,8 +12,8 @@ from scalesplit.errors import ScaleSplitError
 # The formats of files whose layout no solver vouches for.
 _GENERAL = ("HDF5", "NetCDF", "Zarr", "NumPy")
 _DERIVED = (
-    r"av|avg|ave|t?avg|averaged?s?|means?|rms|stats?|statistics|masked|slices?|probes?|spectra|"
-    r"\w*tdump|(tree|\w*slice)dump|(?<=_)(static|dynamic)(?=(_N\d+)?$)|wrf(input|bdy|rst)"
+    r"ave?|[a-z]*(?:avg|averaged?|mean|rms|stat)s?|statistics|masked|slices?|probes?|spectra|"
+    r"[a-z]*tdump|(?:tree|[ijk]slice)dump|(?<=_)(static|dynamic)(?=(_N\d+)?$)|wrf(input|bdy|rst)"
 )
 _PLANES = r"xy|xz|yz"
 _RESTARTS = r"restarts?|rst|chk|checkpoints?"
@@ -46,7 +46,8 @@ def frames_among(
         # A file of several frames that is named after a restart continues the series.
         restarts = [_RESTARTS] * all(v.count("t") == 1 for v in variables)
         is_flat = all(1 in v.shape for v in variables)
-        return is_flat, marks(file.stem, *planes, *restarts), first[file].format in _GENERAL
+        words = marks(file.stem, *planes, *restarts)
+        return is_flat, first[file].averaged, words, first[file].format in _GENERAL
 
     distances = {file: distance(file) for file in found if file not in fixed}
     least = min(distances.values(), default=None)

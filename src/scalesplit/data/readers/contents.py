@@ -131,6 +131,8 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     # The arrays that are not read, each with a reason that follows its name.
     left_out: dict[str, str] = field(default_factory=dict)
+    # Whether its fields are said to be averages over time.
+    averaged: bool = False
     # Along the axes that have no coordinates.
     spacing: tuple[float | None, ...] = (None, None, None)
     # Why the coordinates are no lengths, so that --spacing must replace them.

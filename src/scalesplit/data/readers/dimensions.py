@@ -14,6 +14,13 @@ from scalesplit.data.readers.stored import Stored, axis_of
 _FACE = re.compile(r"xu|yv|zw(_3d)?|[xyz][mhf]|[xyz]_(a*fa*|faces?)|.*_stag", re.IGNORECASE)
 
 
+def _is_coordinate(name: str, dimension: str) -> bool:
+    """Plain HDF5 has no dimensions, or phony ones that all axes of one length share."""
+    if (letter := axis_of(dimension)) != "?":
+        return bool(re.fullmatch(rf"(?i){letter}[chf]?|{'.?times?' * (letter == 't')}", name))
+    return name.lower() in ("x", "y", "z", "t", "time") and not re.fullmatch("phony.*|", dimension)
+
+
 class Dimensions:
     def __init__(self, arrays: Sequence[Stored]) -> None:
         self.sizes = {
@@ -24,9 +31,7 @@ class Dimensions:
         self.scales = {
             line.dimensions[0]: line
             for line in reversed(lines)
-            if line.dimensions
-            and re.fullmatch(r"(?i)[xyzt]|x?times?", line.leaf)
-            and not re.fullmatch(r"phony.*|", line.dimensions[0])
+            if line.dimensions and _is_coordinate(line.leaf, line.dimensions[0])
         } | {line.leaf: line for line in lines}
         self.letters = {name: self._letter(name) for name in self.sizes}
         # An unknown name stands for what other arrays have in its place.

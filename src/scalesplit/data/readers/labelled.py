@@ -47,6 +47,9 @@ def describe(
     flat = (array for array, counts in spans.items() if sum(counts) >= 2 and array not in fields)
     contents.left_out = {array.name: "does not span x, y and z" for array in flat}
     timed = [array for array in fields if "t" in dimensions.of(array)]
+    contents.averaged = all(
+        re.search(r"time\w*: mean", a.text("cell_methods")) for a in timed or fields
+    )
     leader = max(timed or fields, key=lambda array: importance(array.leaf, wanted))
     clock = dimensions.along(leader, "t") if timed else ""
     axes = {array: _axes(dimensions, array, leader) for array in fields}

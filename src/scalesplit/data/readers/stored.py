@@ -76,8 +76,9 @@ class Stored:
     def positions(self, values: np.ndarray | None = None) -> np.ndarray:
         """Its values, or some of them, in metres if they have a unit. Depths become heights."""
         values = np.ravel(self.values() if values is None else values)
-        is_depth = self.leaf.lower().startswith("depth") and values.min() >= 0
-        down = (self.text("positive").lower() or "down" * bool(is_depth)) == "down"
+        # Some files of negative heights claim to point down.
+        way = self.text("positive").lower() or "down" * self.leaf.lower().startswith("depth")
+        down = way == "down" and values.max() > 0
         return values * (cf.factor(self.text("units"), "m") or 1.0) * (-1 if down else 1)
 
     def times(self) -> tuple[np.ndarray, float | None]:

@@ -48,7 +48,7 @@ def drop_replaced(entries: Sequence[Entry], note: Callable[[str], None]) -> list
         for later in _stretches(series):
             new = {entry.time for entry in later}
             first, last = later[0].time, later[-1].time
-            for earlier in kept:
+            for earlier in kept if len(later) > 1 else ():
                 if earlier[-1].time <= first or not any(
                     first < entry.time < last and entry.time not in new for entry in earlier
                 ):
