@@ -12,7 +12,7 @@ from scalesplit.errors import ScaleSplitError
 # The formats of files whose layout no solver vouches for.
 _GENERAL = ("HDF5", "NetCDF", "Zarr", "NumPy")
 _DERIVED = (
-    r"ave?|[a-z]*(?:avg|averaged?|mean|rms|stat)s?|statistics|masked|slices?|probes?|spectra|"
+    r"ave?|[a-z]*(?:avg|averaged?|mean)s?|rms|stats?|statistics|masked|slices?|probes?|spectra|"
     r"[a-z]*tdump|(?:tree|[ijk]slice)dump|(?<=_)(static|dynamic)(?=(_N\d+)?$)|wrf(input|bdy|rst)"
 )
 _PLANES = r"xy|xz|yz"
