@@ -139,3 +139,20 @@ def test_a_box_is_not_ignored_by_other_formats(tmp_path):
     np.save(tmp_path / "u.npy", np.random.default_rng(0).random((2, 3, 8, 8, 8)))
     with pytest.raises(ScaleSplitError, match="--box is for OpenFOAM"):
         open_dataset(tmp_path / "u.npy", axes="tcxyz", box="0:1,0:1,0:1")
+
+
+def test_the_pieces_of_a_parallel_file_join(tmp_path):
+    for piece, line in enumerate([np.arange(4.0), np.arange(3.0, 7)]):
+        save(tmp_path / f"a_{piece}.vtu", bricks([line, *EVEN[1:]], shear=0.1))
+    (tmp_path / "a.pvtu").write_text(
+        """<VTKFile type="PUnstructuredGrid"><PUnstructuredGrid GhostLevel="0">
+        <PCellData><PDataArray type="Float64" Name="U" NumberOfComponents="3"/></PCellData>
+        <PPoints><PDataArray type="Float64" NumberOfComponents="3"/></PPoints>
+        <Piece Source="a_0.vtu"/><Piece Source="a_1.vtu"/></PUnstructuredGrid></VTKFile>"""
+    )
+    options = {"spacing": 0.3, "box": "1.6:5,1:5,1:5", "periodic": "none"}
+    data = open_dataset(tmp_path, **options)
+    assert_allclose(data.frame(0), linear_flow(data), atol=1e-4)
+    (tmp_path / "a_1.vtu").unlink()
+    with pytest.raises(ScaleSplitError, match=r"a\.pvtu"):
+        open_dataset(tmp_path, **options)

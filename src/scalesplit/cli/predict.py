@@ -31,7 +31,8 @@ def predict(
     out: Annotated[
         Path,
         Option(
-            help=".h5 (The Well), .nc (NetCDF) or .pvd (ParaView); .nc or .csv for --statistics.",
+            help=".h5 (The Well), .nc (NetCDF), .pvd (ParaView), .foam or a case (OpenFOAM); "
+            ".nc or .csv for --statistics.",
             show_default=False,
         ),
     ],

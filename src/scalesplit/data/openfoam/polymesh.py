@@ -15,8 +15,8 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.memory import stated_budget
 
 MESH_FILES = ("points", "faces", "owner", "neighbour", "boundary")
-# The peak while VTK builds a mesh of hexahedra, each of which owns three faces.
-_BYTES_PER_FACE = 75
+# The peak while VTK builds a mesh from ASCII files; binary ones take a fifth less.
+_BYTES_PER_FACE = 90
 
 
 def read_polymesh(part: Part, folder: str) -> tuple[Cells, dict[str, Float[np.ndarray, "face 3"]]]:
