@@ -1,9 +1,11 @@
 """A whole report on a trained run: its numbers, its files, and its page in a browser."""
 
 import csv
+import errno
 import io
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,6 +121,56 @@ def test_an_export_writes_every_file_and_replaces_nothing_unasked(tmp_path):
     assert Image.open(tmp_path / "figures/empty.png").size == (150, 150)
     with pytest.raises(ScaleSplitError, match="--overwrite"):
         report.export(tmp_path)
+
+
+def exported(*names):
+    curves = {name: Curve("x", [1], "y", {"line": [len(names)]}) for name in names}
+    return Report("Surrogate report", [Section("", curves=curves)])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_an_export_replaces_our_files_alone(tmp_path, indexed):
+    exported("kept", "stale").export(tmp_path)
+    if not indexed:
+        (tmp_path / "report.json").write_text(exported("kept", "stale").to_json())
+    (tmp_path / "curves/mine.csv").write_text("mine")
+    before = contents(tmp_path)
+    with pytest.raises(ScaleSplitError, match=r"mine\.csv .* not written by scalesplit"):
+        exported("kept", "mine", "new").export(tmp_path, overwrite=True)
+    assert contents(tmp_path) == before
+    exported("kept").export(tmp_path, overwrite=True)
+    assert contents(tmp_path).keys() == {"kept.csv", "mine.csv", "report.json"}
+    assert contents(tmp_path)["kept.csv"] != before["kept.csv"]
+
+
+def test_a_full_disk_leaves_the_earlier_export_whole(tmp_path, monkeypatch):
+    exported("a", "b").export(tmp_path)
+    before, write = contents(tmp_path), Path.write_bytes
+
+    def filling(path, content):
+        if "c.csv" in path.name:
+            raise OSError(errno.ENOSPC, "full")
+        write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", filling)
+    with pytest.raises(ScaleSplitError, match="disk is full"):
+        exported("a", "b", "c").export(tmp_path, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_another_programs_page_and_index_are_never_replaced(tmp_path):
+    for _ in range(2):
+        exported().save(tmp_path / "ours.html", overwrite=True)
+    (tmp_path / "report.html").write_text("<title>Coverage report</title>")
+    (tmp_path / "report.json").write_text('{"title": "Tests", "summary": [], "sections": [1]}')
+    with pytest.raises(ScaleSplitError, match="not written by scalesplit"):
+        exported().save(tmp_path / "report.html", overwrite=True)
+    with pytest.raises(ScaleSplitError, match="not written by scalesplit"):
+        exported().export(tmp_path, overwrite=True)
 
 
 def test_the_command_writes_the_page_into_the_run(run, capsys):

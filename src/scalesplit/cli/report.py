@@ -41,6 +41,19 @@ def report(
     long_steps: Annotated[int, Option(min=1, help="Length of the stability check.")] = 45,
     rollouts: Annotated[int, Option(min=1, help="The most rollouts to score.")] = 2,
     pairs: Annotated[int, Option(min=1, help="The most further pairs to score for one step.")] = 16,
+    statistic: Annotated[
+        str | None,
+        Option(
+            help="To plot against a family's parameters: energy, enstrophy, dissipation, skewness, "
+            "flatness, mean:CHANNEL, variance:CHANNEL or covariance:CHANNEL,CHANNEL.",
+            metavar="NAME",
+            show_default="enstrophy",
+        ),
+    ] = None,
+    solver_seconds: Annotated[
+        float | None,
+        Option(help="Your solver's time for one stored frame, to compare with.", metavar="SECONDS"),
+    ] = None,
     parent: Parent = None,
     extrapolate: Extrapolate = False,
     precision: Precision = "float32",
@@ -50,14 +63,16 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one page that shows whether to trust a run: errors, pictures and physics."""
-    from scalesplit.report.document import check_folder, check_page
+    from scalesplit.files import user_path
+    from scalesplit.report.document import check_page
+    from scalesplit.report.folder import check_folder
     from scalesplit.wind.report.build import build_report
     from scalesplit.workflows.predict import existing_folder
 
-    page = (out or run / "report.html").expanduser()
+    page = user_path(out or run / "report.html")
     check_page(page, overwrite=overwrite)
     if export is not None:
-        check_folder(export.expanduser(), overwrite=overwrite)
+        check_folder(user_path(export), overwrite=overwrite)
     result = build_report(
         run,
         data,
@@ -65,6 +80,8 @@ def report(
         long_steps=long_steps,
         rollouts=rollouts,
         pairs=pairs,
+        statistic=statistic,
+        solver_seconds=solver_seconds,
         wind=wind,
         parent=parent,
         extrapolate=extrapolate,

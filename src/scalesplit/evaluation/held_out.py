@@ -36,14 +36,8 @@ def held_out(
         raise ScaleSplitError(f"split must be 'test' or 'validation', not {split!r}.")
     if data.prediction is not None:
         raise ScaleSplitError(f"{data.name} is a prediction, so it cannot score a model.")
-    record, own = model.specification.provenance, None
-    # Data too short to split cannot be the training data.
-    with contextlib.suppress(ScaleSplitError):
-        parts = splits.split_pairs(data)
-        if splits.has_fingerprint(data, parts, record.fingerprint):
-            if splits.fingerprint(data, parts) != record.fingerprint:
-                parts = splits.split_pairs(data, by_case=False)
-            own = getattr(parts, split)
+    record, parts = model.specification.provenance, own_split(model, data)
+    own = parts and getattr(parts, split)
     trajectories = (data.given_split or {}).get(split) or range(data.trajectory_count)
     candidates = own or [pair for trajectory in trajectories for pair in data.pairs(trajectory)]
     seen = set(record.seen_frames)
@@ -62,6 +56,19 @@ def held_out(
             limits.require_parameters(model.problem, data.parameters(trajectory), (), case)
     typed = any(part.store.options.parameters for part in data.parts)
     return HeldOut(pairs, None if own and not (limits.exceeded or typed) else limits)
+
+
+def own_split(model: SplitModel, data: Dataset) -> splits.Split | None:
+    """How training split the data; None for any data but the model's own."""
+    stored = model.specification.provenance.fingerprint
+    # Data too short to split cannot be the training data.
+    with contextlib.suppress(ScaleSplitError):
+        parts = splits.split_pairs(data)
+        if stored == splits.fingerprint(data, parts):
+            return parts
+        if splits.has_fingerprint(data, parts, stored):
+            return splits.split_pairs(data, by_case=False)
+    return None
 
 
 def unseen(

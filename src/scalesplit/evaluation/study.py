@@ -1,5 +1,6 @@
 """Everything that a report says about a model, measured on one bounded set of rollouts."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,9 @@ from scalesplit.evaluation.driver import (
     Metric,
     RolloutStep,
 )
+from scalesplit.evaluation.family import CaseScore, Statistic, score_cases
 from scalesplit.evaluation.held_out import held_out, rollout_segments
+from scalesplit.evaluation.overfitting import Gap, measure_gap
 from scalesplit.evaluation.physics.record import Physics
 from scalesplit.evaluation.scoring import Corrections
 from scalesplit.evaluation.stability import Stability
@@ -60,7 +63,7 @@ class Study:
     methods: list[str]
     one_step: Float[Tensor, "pair measure method channel"]
     rollouts: Float[Tensor, "rollout step measure method channel"]
-    # Of each prediction.
+    # Of each prediction on the grid of the first rollout.
     seconds: list[float]
     # None without a Child.
     decomposition: ErrorDecomposition | None
@@ -71,6 +74,11 @@ class Study:
     corrections: Corrections
     # The limits of the training data that the test data exceed.
     extrapolated: list[str]
+    # Empty unless the data are a family of cases.
+    cases: list[CaseScore]
+    statistic: str
+    # Between the errors on training and on validation frames.
+    gap: Gap | None
 
 
 def run_study(
@@ -80,6 +88,7 @@ def run_study(
     effort: Effort,
     listeners: Sequence[Metric] = (),
     extrapolate: bool = False,
+    statistic: Statistic | None = None,
 ) -> Study:
     """`listeners` are shown each step of the first rollout."""
     test = held_out(model, data, extrapolate=extrapolate)
@@ -92,7 +101,7 @@ def run_study(
     dissected = spread(len(chains), DISSECTED_PAIRS)
     compared = len(segments[0])
 
-    model = model.on(data.grid_of(segments[0][0].trajectory))
+    trained, model = model, model.on(data.grid_of(segments[0][0].trajectory))
     first = start_from(model, data, *segments[0][0][:2], None)
     long_steps = max(first.within_forcing(effort.long_steps), compared)
     physics = Physics(model.problem, compared, long_steps, workspace.budget)
@@ -104,18 +113,21 @@ def run_study(
     seconds: list[float] = []
     total = sum(map(len, chains)) + long_steps - compared
 
-    driver, corrections = (
-        Driver(model, data, workspace, test.limits, parent_alone=True),
-        Corrections(),
-    )
+    driver = Driver(trained, data, workspace, test.limits, parent_alone=True)
+    corrections, made = Corrections(), itertools.count(1)
 
     def run(index: int, chain: Sequence[Pair], show: Callable[[float], None]) -> Tensor:
         def dissect(step: RolloutStep) -> None:
-            if SURROGATE in step.predictions:
+            if SURROGATE in step.predictions and step.model.grid.shape == model.grid.shape:
                 seconds.append(step.seconds)
-                if decomposition and step.step == 1 and index in dissected and step.model is model:
+                if (
+                    decomposition
+                    and step.step == 1
+                    and index in dissected
+                    and step.model.grid == model.grid
+                ):
                     decomposition.add(step)
-            show(len(seconds) / total)
+            show(next(made) / total)
 
         first = index == 0
         on_first: list[Metric] = [stability.add, physics.add, views.add, *listeners]
@@ -127,6 +139,9 @@ def run_study(
 
     with progress_bar("Measuring") as show:
         tables = [run(index, chain, show) for index, chain in enumerate(chains)]
+    plain = Driver(trained, data, workspace, test.limits)
+    statistic = statistic or Statistic(None, model.problem, data)
+    cases = score_cases(model, plain, pairs, statistic, effort.steps or protocol.steps)
     return Study(
         model=model,
         data=data,
@@ -143,4 +158,7 @@ def run_study(
         views=views,
         corrections=corrections,
         extrapolated=test.exceeded,
+        cases=cases,
+        statistic=statistic.name,
+        gap=measure_gap(model, Driver(trained, data, workspace)),
     )

@@ -55,6 +55,8 @@ class Section:
     figures: dict[str, Figure] = field(default_factory=dict)
     left_out: str | None = None
     findings: list[Finding] = field(default_factory=list)
+    # For a shell; the last note introduces it.
+    command: str | None = None
 
 
 def number(value: Cell) -> str:
@@ -63,7 +65,16 @@ def number(value: Cell) -> str:
         return str(value)
     if value is None or not math.isfinite(value):
         return "–"
-    return f"{value:.0f}" if 100 <= abs(value) < 1e5 else f"{value:.3g}"
+    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def apart(*values: float) -> list[str]:
+    """With digits to a hundredth of their range, be they round zero or pressures near 101325."""
+    width = max(values) - min(values)
+    if not all(map(math.isfinite, values)) or not width:
+        return list(map(number, values))
+    decimals = 2 - math.floor(math.log10(width))
+    return [f"{round(value, decimals) + 0.0:.15g}" for value in values]
 
 
 def counted(count: int, noun: str) -> str:

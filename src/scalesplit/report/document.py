@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,12 +11,15 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from scalesplit.data.writers.ownership import foreign_file
 from scalesplit.errors import ScaleSplitError
-from scalesplit.files import refuse_existing, staged
+from scalesplit.files import refuse_existing, staged, user_path
 from scalesplit.report.content import Curve, Finding, Section, Table, number
-from scalesplit.report.export import as_csv, as_json
+from scalesplit.report.export import as_csv, as_json, stem
+from scalesplit.report.folder import write_export
 from scalesplit.report.sections.pictures import KINDS, SLICES
 from scalesplit.report.viewer import data_address
+from scalesplit.training.run_folder import is_our_report
 
 # Of PNG files, and of the pictures within the page's drawings.
 DPI = 150
@@ -72,7 +74,7 @@ class Report:
         )
         templates.filters |= {
             "number": number,
-            "stem": _stem,
+            "stem": stem,
             "svg": lambda figure: data_address(_svg(figure), "image/svg+xml"),
             "csv": lambda content: data_address(as_csv(content), "text/csv"),
         }
@@ -80,22 +82,21 @@ class Report:
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
         """Write the page."""
-        path = Path(path).expanduser()
+        path = user_path(path)
         check_page(path, overwrite=overwrite)
         write(path, self.to_html().encode(errors="replace"))
         return path
 
     def export(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write report.json, a CSV file for each table and curve, and a PNG for each figure."""
-        folder = Path(folder).expanduser()
-        check_folder(folder, overwrite=overwrite)
-        write(folder / "report.json", self.to_json().encode())
-        for name, table in self.tables.items():
-            write(folder / "tables" / f"{_stem(name)}.csv", as_csv(table))
-        for name, curve in self.curves.items():
-            write(folder / "curves" / f"{_stem(name)}.csv", as_csv(curve))
-        for name, figure in self.figures.items():
-            write(folder / "figures" / f"{_stem(name)}.png", png(figure))
+        files = {
+            f"{kind}/{stem(name)}.csv": as_csv(content)
+            for kind, group in (("tables", self.tables), ("curves", self.curves))
+            for name, content in group.items()
+        }
+        files |= {f"figures/{stem(name)}.png": png(one) for name, one in self.figures.items()}
+        folder = user_path(folder)
+        write_export(folder, json.loads(self.to_json()), files, overwrite=overwrite)
         return folder
 
 
@@ -103,16 +104,9 @@ def check_page(path: Path, *, overwrite: bool) -> None:
     """The suffix keeps a slip from replacing the data or the model with a page."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise ScaleSplitError(f"A report is a page; name a .html file, not {path}.")
+    if path.is_file() and not is_our_report(path):
+        raise foreign_file(path)
     refuse_existing(path, overwrite=overwrite)
-
-
-def check_folder(folder: Path, *, overwrite: bool) -> None:
-    """Stop before any work is done if an export would replace something unasked."""
-    if folder.is_file():
-        raise ScaleSplitError(f"{folder} is a file; give the name of a folder to export to.")
-    for name in ("report.json", "tables", "curves", "figures"):
-        if (folder / name).exists() and not overwrite:
-            raise ScaleSplitError(f"{folder / name} exists; export elsewhere or pass --overwrite.")
 
 
 def png(figure: Figure) -> bytes:
@@ -133,7 +127,3 @@ def _svg(figure: Figure) -> bytes:
 def write(path: Path, content: bytes) -> None:
     with staged(path) as partial:
         partial.write_bytes(content)
-
-
-def _stem(name: str) -> str:
-    return re.sub(r"[^\w.-]", "_", name)

@@ -34,6 +34,7 @@ def as_json(section: Section) -> dict[str, Any]:
         "title": section.title,
         "left_out": section.left_out,
         "notes": list(section.notes),
+        "command": section.command,
         "tables": {
             name: {
                 "title": table.title,
@@ -52,6 +53,10 @@ def as_json(section: Section) -> dict[str, Any]:
             for name, curve in section.curves.items()
         },
     }
+
+
+def stem(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)
 
 
 def _plain(cells: Iterable[Any]) -> list[Any]:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image
 
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
-from scalesplit.report.content import number
+from scalesplit.report.content import apart, number
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR
 from scalesplit.report.sections.pictures import (
     error_limit,
@@ -50,7 +49,7 @@ def viewer_content(study: Study) -> dict[str, Any] | None:
             ]
             for truth, prediction in pairs
         ]
-        scale = _ends(low, high)
+        scale = apart(low, high)
         channels.append(
             {"name": name, "range": scale, "errors": list(map(number, limits)), "strips": strips}
         )
@@ -58,7 +57,7 @@ def viewer_content(study: Study) -> dict[str, Any] | None:
         {
             "name": plane_title(study.model.grid, plane),
             "axes": [AXES[axis] for axis in plane.axes],
-            "edges": [*_ends(*plane.extent[:2]), *_ends(*plane.extent[2:])],
+            "edges": [*apart(*plane.extent[:2]), *apart(*plane.extent[2:])],
             "aspect": float(np.ptp(plane.extent[:2]) / np.ptp(plane.extent[2:])),
         }
         for plane in views.planes
@@ -73,12 +72,6 @@ def viewer_content(study: Study) -> dict[str, Any] | None:
             for name in (SEQUENTIAL, SEQUENTIAL, DIVERGING)
         ],
     }
-
-
-def _ends(low: float, high: float) -> list[str]:
-    """To a hundredth of the range at least, be it round zero or a temperature near 300."""
-    decimals = 2 - math.floor(math.log10(high - low))
-    return [f"{round(end, decimals) + 0.0:.9g}" for end in (low, high)]
 
 
 def _strip(shares: Float[np.ndarray, "step across up"], colours: str) -> str:

@@ -149,11 +149,8 @@ class RunFolder:
             if not (keep_logs and name.startswith(TENSORBOARD_FOLDER)):
                 for path in self.path.glob(name):
                     path.unlink()
-        if (report := self.path / REPORT_FILE).is_file():
-            with report.open("rb") as page:
-                ours = REPORT_MARK in page.read(1000)
-            if ours:
-                report.unlink()
+        if is_our_report(report := self.path / REPORT_FILE):
+            report.unlink()
 
     def save_checkpoint(self, progress: Progress, groups: dict[str, dict[str, Tensor]]) -> None:
         tensors = {
@@ -184,6 +181,12 @@ class RunFolder:
             with storage.reading(path), safe_open(path, "pt") as file:
                 if name not in optional or f"{group}/{name}" in set(file.keys()):
                     tensor.copy_(file.get_tensor(f"{group}/{name}"))
+
+
+def is_our_report(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as page:
+        return REPORT_MARK in page.read(1000)
+    return False
 
 
 def _is_a_run(folder: Path) -> bool:

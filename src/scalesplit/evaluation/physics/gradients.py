@@ -72,7 +72,9 @@ def gradient_samples(
         matrices = [difference_matrix(grid, axis, span, reach) for axis, span in enumerate(region)]
         vector = frames.cut(row, padded)[0, channels].cpu()
         volume = cell_volumes(grid, region).flatten()
-        gradient = _along_each_axis(vector, matrices, reach)
+        # A large mean would cost the differences their digits.
+        level = vector.mean((1, 2, 3), keepdim=True)
+        gradient = _along_each_axis((vector - level).float(), matrices, reach)
         vector = vector[:, core, core, core].flatten(1)
         if solids is None:
             yield Samples(vector, volume, gradient, volume)

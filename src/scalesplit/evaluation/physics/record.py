@@ -31,7 +31,7 @@ class Physics:
         }
         self.axes = scales.even_axes(grid)
         self.suits_shells = all(grid.periodic) and len(self.axes) == 3 and not problem.has_solids
-        needed = scales.SHELL_BYTES_PER_CELL * math.prod(grid.shape)
+        needed = scales.SHELL_COPIES * problem.dtype.itemsize * math.prod(grid.shape)
         self.uses_shells = self.suits_shells and 1.5 * needed <= budget.spare
         # The memory that held frames must leave free.
         self.reserve = needed * self.uses_shells

@@ -16,7 +16,7 @@ from scalesplit.grid.regions import blocks
 from scalesplit.model.frames import Frames
 
 # One component, its transform and the transform's workspace.
-SHELL_BYTES_PER_CELL = 16
+SHELL_COPIES = 4
 ORDERS = (2, 3, 4)
 CPU = torch.device("cpu")
 
@@ -55,7 +55,7 @@ def shell_spectrum(frames: Frames, channels: slice) -> Spectrum:
     energy = torch.zeros(count, dtype=torch.float64)
     planes = max(BLOCK_CELLS // (len(y) * len(z)), 1)
     for channel in range(channels.start, channels.stop):
-        values = torch.empty(grid.shape)
+        values = torch.empty(grid.shape, dtype=frames.dtype)
         for region in blocks(grid.shape, BLOCK_CELLS):
             values[region] = frames.read(0, region)[channel]
         values = torch.fft.rfftn(values, norm="forward")

@@ -83,6 +83,7 @@ def accuracy_section(study: Study) -> Section:
     )
     one_step = study.one_step[:, 0].nanmean(-1).nanmean(0).tolist()
     section.findings = [_against_persistence("After one step", *one_step[:2])]
+    section.findings += _weakest_channel(study)
     if len(steps) > 1:
         span = f"Over {len(steps)} steps"
         section.findings.append(_against_persistence(span, *means[:, 0, :2].mean(0).tolist()))
@@ -110,6 +111,21 @@ def _against_persistence(span: str, error: float, persistence: float) -> Finding
     factor = number(persistence / error) if error else "∞"
     text = f"{span}, the error is {factor} times smaller than that of {baseline} {figures}."
     return Finding(span, f"{factor}× less error", text)
+
+
+def _weakest_channel(study: Study) -> list[Finding]:
+    """The mean over channels hides one whose NMSE is small only because its mean is large."""
+    errors, persistence = study.one_step[:, 0, :2].nanmean(0)
+    shares = (errors / persistence).nan_to_num(0, 0)
+    if len(shares) < 2 or not shares.any():
+        return []
+    (worst, best), names = (int(shares.argmax()), int(shares.argmin())), study.model.channels
+    text = (
+        f"The one-step error is {number(float(shares[worst]))} of persistence's for "
+        f"{names[worst]}, which gains least, and {number(float(shares[best]))} for {names[best]}, "
+        "which gains most."
+    )
+    return [Finding("Weakest channel", names[worst], text, bool(shares[worst] > 0.95))]
 
 
 def _horizon(correlations: np.ndarray, threshold: float) -> str:

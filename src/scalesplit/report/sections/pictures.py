@@ -11,7 +11,7 @@ from scalesplit.evaluation.study import Study
 from scalesplit.evaluation.views import Plane, even_cells
 from scalesplit.grid.grid import AXES, Grid
 from scalesplit.grid.regions import extent
-from scalesplit.report.content import Section, number
+from scalesplit.report.content import Section, apart, number
 from scalesplit.report.plotting import DIVERGING, SEQUENTIAL, SOLID_COLOUR, literal, panels
 from scalesplit.report.rendering import draw_bodies, picture_aspect
 from scalesplit.report.sections.sources import DIVERGED
@@ -100,7 +100,8 @@ def isosurface_section(study: Study) -> Section:
         colours = [colour for *_, colour in surfaces] + [SOLID_COLOUR]
         draw_bodies(panel, layers, colours, lengths, up)
         panel.set_title(f"{title}, one step", fontsize="medium")
-    labels = [(f"{name} {'<>'[sign > 0]} {number(value)}", colour) for sign, value, colour in sides]
+    limits = dict(zip((-1, 1), apart(low, high), strict=True))
+    labels = [(f"{name} {'<>'[sign > 0]} {limits[sign]}", colour) for sign, _, colour in sides]
     labels.append((f"size of the error > {number(level)}", WRONG))
     handles = [Patch(color=colour) for _, colour in labels]
     texts = [literal(text) for text, _ in labels]

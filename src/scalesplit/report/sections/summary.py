@@ -1,7 +1,6 @@
 """What the top of the page says, and the order of all that follows."""
 
 import math
-import statistics
 from importlib.metadata import version
 from pathlib import PurePath
 
@@ -12,18 +11,25 @@ from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Cell, Finding, Section, Table, counted, number
 from scalesplit.report.sections import accuracy, long_rollout, pictures, sources, spectra
-from scalesplit.report.sections.history import training_section
+from scalesplit.report.sections.family import family_sections
+from scalesplit.report.sections.history import Training, training_section
+from scalesplit.report.sections.speed import speed_findings
 from scalesplit.report.sections.statistics import averages_section, gradients_section
-from scalesplit.training.records import History
+
+# A correction of more than this share of a step's change does much of the model's work.
+LARGE_SHIFT = 0.25
 
 
-def report_sections(study: Study, history: History | None, extra: list[Section]) -> list[Section]:
+def report_sections(
+    study: Study, training: Training | None, extra: list[Section], solver_seconds: float | None
+) -> list[Section]:
     """The summary first. `extra` sections, such as those on wind, follow the errors."""
     sections = [
         pictures.slices_section(study),
         pictures.isosurface_section(study),
         accuracy.accuracy_section(study),
         long_rollout.stability_section(study),
+        *family_sections(study.cases, study.statistic),
         *extra,
         spectra.spectra_section(study),
         averages_section(study),
@@ -31,34 +37,58 @@ def report_sections(study: Study, history: History | None, extra: list[Section])
         gradients_section(study),
         sources.decomposition_section(study),
         sources.position_section(study),
-        training_section(history),
+        training_section(study, training),
     ]
     findings = [finding for section in sections for finding in section.findings]
     summary = Section("Summary", tables={"measured": _measured(study)})
-    summary.findings = [*findings, *_speed(study), _evidence(study)]
+    speed = speed_findings(study, solver_seconds, training.history.seconds if training else None)
+    summary.findings = [*findings, *_corrections(study), *speed, *_evidence(study)]
+    if shifts := study.corrections.summary(study.model.channels):
+        summary.tables["corrections"] = Table(
+            "Shifts that hold the conserved means (root mean square)",
+            ["channel", "shift a step", "share of the simulation's change"],
+            [[name, *shift.values()] for name, shift in shifts.items()],
+        )
     return [summary, *sections]
 
 
-def _speed(study: Study) -> list[Finding]:
-    if not study.seconds:
+def _corrections(study: Study) -> list[Finding]:
+    shifts = study.corrections.summary(study.model.channels)
+    if not shifts:
         return []
-    device = study.model.device
-    hardware = (
-        torch.cuda.get_device_name(device)
-        if device.type == "cuda"
-        else counted(torch.get_num_threads(), "CPU thread")
+    name = max(shifts, key=lambda name: shifts[name]["share_of_change"] or 0)
+    share = shifts[name]["share_of_change"] or 0
+    text = (
+        f"Each step is shifted to hold the means that the data conserve, of {', '.join(shifts)}. "
+        f"The shift is largest for {name}: {number(shifts[name]['per_step'])} a step, which is "
+        f"{number(100 * share)}% of the simulation's change in a step."
     )
-    seconds = f"{number(statistics.median(study.seconds))} s"
-    return [Finding("Time per frame", seconds, f"A frame takes {seconds} on {hardware}.")]
+    return [Finding("Correction", f"{number(100 * share)}% of a step", text, share > LARGE_SHIFT)]
 
 
-def _evidence(study: Study) -> Finding:
-    return Finding(
-        "Tested on",
-        f"{len(study.one_step)} of {counted(len(study.test_pairs), 'pair')}",
-        f"The test set is {splits.describe(study.test_pairs)} of {PurePath(study.data.name).name}, "
-        "which training did not see. Other flows, forcings or grids are not tested.",
+def _evidence(study: Study) -> list[Finding]:
+    data, problem = study.data, study.model.problem
+    cases = splits.pairs_by_case(data, study.test_pairs).values()
+    trajectories = [pairs[0].trajectory for pairs in cases]
+    grids = sorted({"×".join(map(str, data.grid_of(index).shape)) for index in trajectories})
+    scope = [f"{'a grid' if len(grids) == 1 else 'grids'} of {', '.join(grids)}"]
+    for name in problem.varied:
+        values = [data.parameters(index)[name] for index in trajectories]
+        ends = dict.fromkeys(f"{end:.6g}" for end in (min(values), max(values)))
+        scope.append(f"{name} {' to '.join(ends)}")
+    untested = ["extents", *["parameter values"] * bool(problem.varied)]
+    untested += ["forcings"] * bool(problem.forcing) + ["buildings"] * problem.has_solids
+    text = (
+        f"The test set is {splits.describe(study.test_pairs)} of {PurePath(data.name).name}, which "
+        f"training did not see, with {' and '.join(scope)}. The model may be asked about other "
+        f"{' or '.join(untested)}, but this page does not test those."
     )
+    verdict = f"{len(study.one_step)} of {counted(len(study.test_pairs), 'pair')}"
+    findings = [Finding("Tested on", verdict, text)]
+    if study.extrapolated:
+        text = " ".join(["These data lie outside what the model learned.", *study.extrapolated])
+        findings.append(Finding("Extrapolation", "outside training", text, alarming=True))
+    return findings
 
 
 def _measured(study: Study) -> Table:
@@ -80,7 +110,7 @@ def _measured(study: Study) -> Table:
             f"{'×'.join(map(str, model.grid.shape))} = {math.prod(model.grid.shape):,} cells; "
             f"periodic along {', '.join(periodic) or 'no axis'}",
         ],
-        ["One step", f"{number(model.interval)} time units of the data"],
+        ["One step", f"{number(model.interval)} in the data's unit of time"],
         ["Model", "; ".join(networks)],
         [
             "Rollout errors",
