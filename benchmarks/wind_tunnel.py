@@ -15,6 +15,7 @@ import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
 from scalesplit.wind import pedestrian
+from scalesplit.wind.pedestrian.model import SHIPPED
 
 CUBE = 0.2
 ROOF_SPEED = 3.654
@@ -36,6 +37,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--simulate", action="store_true", help="Score the LES, not the model.")
     parser.add_argument("--model", type=Path, help="A trained model; by default the shipped one.")
+    parser.add_argument("--record", action="store_true", help="Store the hit rate with the model.")
     options = parser.parse_args()
     answer = pedestrian.simulate_site
     if not options.simulate:
@@ -59,15 +61,20 @@ def main() -> None:
         speeds = RegularGridInterpolator((CENTRES, CENTRES), ROOF_SPEED * ratios.mean[0])
         rows.append((speeds((probes["y"], probes["x"])), probes[case]))
         show(case, *rows[-1], probes["z"][0], f"{seconds:.1f}")
-    show("all", *np.concatenate(rows, axis=1), probes["z"][0], "")
+    hits = show("all", *np.concatenate(rows, axis=1), probes["z"][0], "")
+    if options.record:
+        model = pedestrian.load_model(options.model)
+        model.errors["simulation_hit_rate" if options.simulate else "tunnel_hit_rate"] = hits
+        model.save(options.model or SHIPPED)
 
 
-def show(case: str, found: np.ndarray, measured: np.ndarray, height: float, seconds: str) -> None:
+def show(case: str, found: np.ndarray, measured: np.ndarray, height: float, seconds: str) -> float:
     allowed = np.maximum(0.25 * measured, 0.05 * ROOF_SPEED)
     approach = ROOF_SPEED * np.log1p(height / ROUGHNESS) / np.log1p(CUBE / ROUGHNESS)
     hits, rival = (np.mean(abs(speed - measured) <= allowed) for speed in (found, approach))
     correlation, bias = np.corrcoef(found, measured)[0, 1], found.mean() / measured.mean() - 1
     print(f"| {case} | {hits:.2f} | {correlation:.2f} | {bias:+.0%} | {rival:.2f} | {seconds} |")
+    return round(float(hits), 3)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ def train_wind(
     if start and (from_scratch or rebuild):
         raise ScaleSplitError("--start goes with neither --from-scratch nor --rebuild.")
     from scalesplit.files import refuse_existing
+    from scalesplit.wind.design.extras import library
     from scalesplit.wind.pedestrian.learning import training
     from scalesplit.wind.pedestrian.learning.studies import split_studies
     from scalesplit.wind.pedestrian.model import CARD, WEIGHTS, load_model
@@ -44,6 +45,7 @@ def train_wind(
     examples = split_studies(studies) if studies else ([], [])
     out.mkdir(parents=True, exist_ok=True)
     if rebuild:
+        library("shapely", "Drawing the districts")
         model = training.rebuild_model(rebuild.expanduser(), updates=updates)
     else:
         model = training.train_model(*examples, updates=updates, start=first)

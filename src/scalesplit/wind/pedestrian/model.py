@@ -109,11 +109,11 @@ def load_model(run: str | Path | None = None) -> WindModel:
             f"{folder} is no wind model: it needs the {CARD} and {WEIGHTS} that "
             "`scalesplit train-wind` writes."
         )
-    with torch.device("meta"):
+    with torch.random.fork_rng(devices=[]):
         network = WindNetwork()
     try:
         card = Card.model_validate_json((folder / CARD).read_bytes())
-        network.load_state_dict(load_file(folder / WEIGHTS), assign=True)
+        network.load_state_dict(load_file(folder / WEIGHTS))
     except ValidationError as error:
         raise ScaleSplitError(f"{folder / CARD} is damaged: {first_problem(error)}.") from None
     except (SafetensorError, RuntimeError):

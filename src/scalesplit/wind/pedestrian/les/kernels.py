@@ -15,6 +15,9 @@ HALO = 3
 # `air` holds the open share of each face, in steps of 1 / OPEN.
 OPEN = 16
 ZERO, HALF = np.float32(0), np.float32(0.5)
+# Walls have no friction here, so nothing else would stop the air in a crevice from running away.
+# A face's speed is held below the first plus its open share of the second.
+CREVICE_SPEED, OPEN_SPEED = np.float32(1.5), np.float32(8)
 # The share of its difference from the level beneath that a cell may lose in a step.
 MOST_EXCHANGE = np.float32(0.3)
 
@@ -97,8 +100,8 @@ def advance_stage(
                     + (along_y[place + uint64(1)] - along_y[place]) * y[place]
                     + (along_z[place + up] - along_z[place]) * z[place]
                 ) + slope * (on_x + on_y * y[place] + on_z * z[place])
-                value = old[at + place] - duration * loss
-                new[at + place] = value if share > ZERO else ZERO
+                most = CREVICE_SPEED + OPEN_SPEED * share if share > ZERO else ZERO
+                new[at + place] = min(max(old[at + place] - duration * loss, -most), most)
 
 
 @compiled

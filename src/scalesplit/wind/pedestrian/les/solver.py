@@ -15,6 +15,8 @@ from scalesplit.wind.pedestrian.les.poisson import Poisson
 # Cells crossed in a step by the fastest approach wind, and in the fastest cell, summed over the
 # axes. The second is past the limit for a uniform flow, but holds in a few cells at a time only.
 COURANT, PEAK_COURANT = 0.9, 1.8
+# No real wind crosses so many cells in unit time.
+MOST_CROSSINGS = 20.0
 # Wicker and Skamarock's Runge-Kutta method: each stage starts afresh and goes this far.
 STAGES = (1 / 3, 1 / 2, 1.0)
 # The cells resolve no eddies near the ground, so a mixing length carries the stress there. Its
@@ -72,6 +74,11 @@ class Solver:
         crossings = kernels.foresee_flow(
             self.flow, self.velocity, self.spares[0], self.air, *self.metric
         )
+        if not (crossings < MOST_CROSSINGS and math.isfinite(self.pressure[HALO].sum())):
+            raise ScaleSplitError(
+                "The wind simulation became unstable. Close gaps between buildings that are much "
+                "narrower than a cell, or turn the wind by a degree."
+            )
         duration = min(COURANT / float(self.approach.profile[-1]), PEAK_COURANT / crossings)
         start = now = self.velocity
         inlet = self.approach.at(self.time + duration)
@@ -109,8 +116,6 @@ class Solver:
 
     def _project(self, rate: float) -> None:
         kernels.measure_divergence(self.source, self.velocity, self.air, *self.metric)
-        if not math.isfinite(self.source.sum()):
-            raise ScaleSplitError("The wind simulation diverged.")
         self.poisson.solve(self.source[..., : len(self.mesh.y)], self.potential[self.inside])
         kernels.subtract_gradient(
             self.velocity, self.pressure, self.potential, self.air, *self.metric, np.float32(rate)
