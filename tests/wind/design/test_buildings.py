@@ -128,11 +128,35 @@ def test_a_missing_face_changes_nothing(mesh, missing):
     np.testing.assert_allclose(heights(mesh(np.delete(WHOLE, missing, axis=0))), EXACT, atol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_twentieth_of_the_faces_may_be_missing(mesh, seed):
+    kept = np.random.default_rng(seed).random(len(WHOLE)) > 0.05
+    built = heights(mesh(WHOLE[kept & ~FLOORS])) > 0
+    assert (built != (EXACT > 0)).sum() < 0.03 * built.sum()
+
+
+def test_a_text_file_that_was_cut_short_is_refused(tmp_path):
+    solid = trimesh.creation.box((20, 20, 20)).export(file_type="stl_ascii")
+    (tmp_path / "cut.stl").write_text(f"{solid}\n{solid[:900]}")
+    with pytest.raises(ScaleSplitError, match="ends in the middle"):
+        read(tmp_path / "cut.stl")
+
+
 def test_walls_without_roofs_are_buildings_but_a_courtyard_stays_open(mesh):
     outer, inner = box(60, 0, 100, 40, 15), box(70, 10, 90, 30, 15)
     walls = np.concatenate([outer, inner, *(box(*BLOCKS[index]) for index in (0, 1, 6))])
     walls = walls[np.ptp(walls[..., 2], axis=1) > 0]
     np.testing.assert_allclose(heights(mesh(walls)), EXACT, atol=1e-3)
+
+
+def test_a_concave_roof_far_from_the_origin_keeps_its_yard(tmp_path):
+    outline = [(0, 0), (60, 0), (60, 50), (40, 50), (40, 20), (20, 20), (20, 50), (0, 50)]
+    lines = [f"v {x + 0.4} {y + UTM[1] + 0.4} {z}" for z in (0, 20) for x, y in outline]
+    lines += ["mtllib absent.mtl", "vn 0 0 1", "f " + " ".join(f"{n}//1" for n in range(9, 17))]
+    lines += [f"f {n} {n % 8 + 1} {n % 8 + 9} {n + 8}" for n in range(1, 9)]
+    (tmp_path / "u.obj").write_text("\r\n".join(lines))
+    inside = shapely.contains_xy(shapely.Polygon(outline), MAP.x, MAP.y[:, None])
+    np.testing.assert_allclose(heights(read(tmp_path / "u.obj"), (0, UTM[1])), 20 * inside)
 
 
 def test_a_podium_is_no_ground_plate(mesh):

@@ -1,6 +1,5 @@
 """Buildings from STL and OBJ files."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,16 +19,15 @@ from scalesplit.wind.design.buildings.ground import (
 from scalesplit.wind.design.buildings.lengths import (
     LOWEST,
     WIDEST,
-    length_unit,
     metres,
     require_plausible,
 )
+from scalesplit.wind.design.buildings.mesh_files import named_unit, read_triangles
 from scalesplit.wind.design.buildings.plan import KERB, Heights, Lattice, Plan, no_buildings
 from scalesplit.wind.design.buildings.roofs import survey_roofs
 from scalesplit.wind.design.buildings.triangles import Triangles, crossings, highest
 from scalesplit.wind.design.options import DesignOptions
 
-LARGEST_FILE = 256 * 2**20
 # A ground plate may be this many times as wide as the widest site.
 PLATE_WIDTH = 10
 # A slab under everything is a plate if it is thinner than this share of its width.
@@ -37,8 +35,8 @@ PLATE_THICKNESS = 0.03
 
 
 def read_mesh(path: Path, options: DesignOptions) -> Plan:
-    unit = options.units or _named_unit(path)
-    triangles = _triangles(path) * (metres(unit) * options.scale)
+    unit = options.units or named_unit(path)
+    triangles = read_triangles(path) * (metres(unit) * options.scale)
     extents = np.ptp(triangles, axis=(0, 1))
     require_plausible(
         path.name, max(extents[1:].min(), 1e-9), extents.max(), options.scale, PLATE_WIDTH * WIDEST
@@ -49,30 +47,6 @@ def read_mesh(path: Path, options: DesignOptions) -> Plan:
     plan = _upright_plan(path.name, triangles, options)
     named = [f"The file gives its lengths in {unit}."] * (unit != options.units and unit != "m")
     return replace(plan, notes=named + plan.notes)
-
-
-def _triangles(path: Path) -> Triangles:
-    from trimesh import load_mesh
-
-    if path.stat().st_size > LARGEST_FILE:
-        raise ScaleSplitError(f"{path} is over 256 MiB; export the buildings' massing alone.")
-    try:
-        triangles = np.array(load_mesh(path, process=False, skip_materials=True).triangles)
-    except (ValueError, IndexError, KeyError, TypeError) as error:
-        raise ScaleSplitError(f"{path} is no readable mesh ({error}).") from None
-    if not len(triangles):
-        raise ScaleSplitError(f"{path} holds no faces; is the file complete?")
-    if not np.isfinite(triangles).all():
-        raise ScaleSplitError(f"{path} has corners that are not numbers.")
-    return triangles
-
-
-def _named_unit(path: Path) -> str | None:
-    """Neither format has a unit, but some exporters name theirs in the opening comment."""
-    with path.open("rb") as file:
-        opening = file.read(80 if path.suffix.lower() == ".stl" else 2000).decode("latin-1")
-    found = re.search(r"\bunits?\s*(?:[=:]|are|is)?\s*(?:in\s+(?=[a-z]))?([a-z]+)", opening.lower())
-    return length_unit(found[1]) if found else None
 
 
 def _upright_plan(source: str, triangles: Triangles, options: DesignOptions) -> Plan:
@@ -104,10 +78,11 @@ def _y_up(triangles: Triangles) -> Triangles:
 
 def _plan(source: str, triangles: Triangles, options: DesignOptions) -> Plan:
     triangles, notes = _on_level_ground(source, triangles, options)
-    triangles = triangles[triangles[..., 2].max(axis=1) >= KERB]
-    if not len(triangles):
+    standing = (triangles[..., 2].max(axis=1) >= KERB)[:, None, None]
+    if not standing.any():
         raise no_buildings(source)
-    low, high = triangles.min(axis=(0, 1)), triangles.max(axis=(0, 1))
+    low = triangles.min(axis=(0, 1), where=standing, initial=np.inf)
+    high = triangles.max(axis=(0, 1), where=standing, initial=-np.inf)
     require_plausible(source, high[2], (high - low)[:2].max(), options.scale)
     lattice = Lattice.around(low[:2], high[:2])
     roofs, overhung, mending = survey_roofs(triangles, lattice)

@@ -57,8 +57,13 @@ def section(triangles: Triangles, lattice: Lattice, level: float) -> np.ndarray:
     heights = triangles[..., 2]
     cut = triangles[(heights.min(axis=1) < level) & (heights.max(axis=1) > level)]
     low, middle, high = _sorted_corners(cut, 2)
-    start = _between(low, high, level, 2)
-    run = _between(middle, np.where(level < middle[:, 2:], low, high), level, 2) - start
+    other = np.where(level < middle[:, 2:], low, high)
+    return trace(_between(low, high, level, 2), _between(middle, other, level, 2), lattice)
+
+
+def trace(start: np.ndarray, end: np.ndarray, lattice: Lattice) -> np.ndarray:
+    """The cells over which segments pass."""
+    run = end - start
     steps = np.ceil(2 * np.hypot(run[:, 0], run[:, 1]) / lattice.cell) + 1
     owner, step = _whole_numbers(0 * steps, steps, np.inf)
     points = start[owner] + run[owner] * (step / steps[owner])[:, None]
