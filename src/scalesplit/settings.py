@@ -1,9 +1,19 @@
 """The base of everything that users configure and runs store as JSON."""
 
 import json
-from typing import Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+
+def _words(value: Any) -> Any:
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return re.findall(r"[^\s,'\"]+", text) if isinstance(text, str) else value
+
+
+# One name or several, in a list or between commas.
+Names = Annotated[tuple[str, ...], BeforeValidator(_words)]
 
 
 class Settings(BaseModel):

@@ -94,7 +94,9 @@ class Operator(nn.Module):
             name: self.turned(frames.cut(rows, patches), symmetry, name)
             for name, frames in sources.items()
         }
-        features = coordinate_features(self.grid, patches, self.settings)
+        # A symmetry maps the grid onto itself, so the turned patch has a place on the same grid.
+        places = symmetry.turn_patches(patches, self.grid)
+        features = coordinate_features(self.grid, places, self.settings)
         return inputs | {axis: upload(values, self.device) for axis, values in features.items()}
 
     def turned(self, values: Batch, symmetry: Symmetry, name: str = "state") -> Batch:

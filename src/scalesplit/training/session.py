@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from scalesplit.data import splits
@@ -24,7 +23,8 @@ from scalesplit.model.executor import SUM_BLOCK
 from scalesplit.model.frames import Frames, UniformFrames
 from scalesplit.model.operator import Operator
 from scalesplit.progress import note
-from scalesplit.training import statistics, survey
+from scalesplit.training import statistics
+from scalesplit.training.augmentation import declared_symmetries, shown_symmetries
 from scalesplit.training.extents import Extent, extents_of
 from scalesplit.training.loop import TITLES, StageRun
 from scalesplit.training.recipes import planning
@@ -195,21 +195,19 @@ class Session:
         progress.compiled = wanted
 
     def _symmetries(self, stage: Stage, operator: Operator) -> list[Symmetry]:
-        # Buildings and other static inputs pin the flow to one orientation.
-        if stage.symmetries is None or self.data.static_channels:
+        if stage.symmetries is None:
             return [IDENTITY]
-        if stage.symmetries == "grid":
-            return grid_symmetries(operator.grid)
-        return [symmetry for symmetry in grid_symmetries(operator.grid) if symmetry in self.shown]
+        group = declared_symmetries(self.run.recipe.symmetries, self.data)
+        if group is None:
+            # Buildings and other static inputs pin the flow to one orientation.
+            if self.data.static_channels:
+                return [IDENTITY]
+            group = self.shown if stage.symmetries == "data" else {*grid_symmetries(operator.grid)}
+        return [each for each in grid_symmetries(operator.grid, mirror_walls=True) if each in group]
 
     @functools.cached_property
-    def shown(self) -> list[Symmetry]:
-        extent, ranks_of_fields = self.extents[0], self.model.input_ranks["state"]
-        symmetries = survey.data_symmetries(
-            extent.fine, np.arange(len(extent.pairs)), ranks_of_fields
-        )
-        note(f"The data show {len(symmetries)} of the cube's 48 symmetries.")
-        return symmetries
+    def shown(self) -> set[Symmetry]:
+        return shown_symmetries(self.data, self.extents)
 
     def _shared_static(self) -> Frames | None:
         """The static inputs, if every trajectory has the same."""

@@ -23,7 +23,7 @@ class ShelvedStage:
         stage = recipe.stages[name]
         causes = (
             (request.data_fingerprint, request.seed, request.init),
-            (recipe.data_fraction, recipe.precision, recipe.selection),
+            (recipe.data_fraction, recipe.precision, recipe.selection, recipe.symmetries),
             (operator.settings, operator.grid.shape, operator.condition is None),
             (operator.input_ranks, request.reading),
             stage.model_dump(exclude={"share"}),

@@ -23,6 +23,7 @@ from scalesplit.model.executor import SUM_BLOCK
 from scalesplit.model.specification import Provenance, Specification
 from scalesplit.progress import note
 from scalesplit.settings import first_problem
+from scalesplit.training.augmentation import declared_symmetries
 from scalesplit.training.lineage import record_of, without_copies
 from scalesplit.training.recipes import planning
 from scalesplit.training.recipes.budget import Preference, TrainingBudget, problem_of
@@ -159,6 +160,7 @@ def _plan(
 def _untrained(
     data: Dataset, split: splits.Split, run: Run, record: Provenance, workspace: Workspace
 ) -> Surrogate:
+    declared_symmetries(run.recipe.symmetries, data)
     problem = problem_of(data, split)
     specification = Specification(
         problem=problem if run.by_case else problem.model_copy(update={"parameters": {}}),

@@ -11,7 +11,7 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.hardware import Precision
 from scalesplit.model.networks.custom import register_network
 from scalesplit.model.specification import Architecture, Protocol
-from scalesplit.settings import Settings, first_problem
+from scalesplit.settings import Names, Settings, first_problem
 
 StageName = Literal["parent_training", "pretraining", "fine_tuning"]
 # The last three are the baselines': the MSE of normalized and of physical fields, and H¹.
@@ -51,6 +51,8 @@ class Recipe(Architecture):
     coupling: Literal["frozen", "joint", "target"] = "frozen"
     # Checkpoints are chosen by validation MSE in these units.
     selection: Literal["physical", "normalized"] = "physical"
+    # Names such as mirror-z, which replace what the stages would take from the grid or the data.
+    symmetries: Names | None = ("auto",)
     data_fraction: float = Field(default=1.0, gt=0, le=1)
     precision: Precision = "auto"
     # None compiles the stages that are long enough to repay it.
