@@ -131,7 +131,11 @@ def test_the_stored_force_is_the_one_that_drives_the_next_step(kind, tmp_path):
     data = open_dataset(simulate(kind, tmp_path / "a.h5", **options))
     assert (data.shape, data.forcing_channels[0]) == ((16, 32, 16), "force_x")
     flow = EXAMPLES[kind].create(size=16, seed=0, device=torch.device("cpu"), extent=(1, 2, 1))
-    unforced = flow.step_on_stored_grid(torch.from_numpy(data.frame(0))).numpy()
+    solver = flow.restart(1)
+    solver.load(torch.from_numpy(data.frame(0)))
+    for _ in range(steps := solver.safe_steps(flow.interval)):
+        solver.step(flow.interval / steps)
+    unforced = solver.frame().numpy()
     push = (data.frame(1) - unforced)[-3:] / flow.interval
     now, later = (data.read_forcing(index, np.s_[:, :, :]) for index in (0, 1))
     # Within so long a step the flow already carries part of the push away.

@@ -1,5 +1,6 @@
 """The `compare` and `ablate` commands."""
 
+import inspect
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -35,6 +36,16 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         steps: Annotated[
             int | None, Option(min=1, help="Length of the scored rollouts.", show_default="15")
         ] = None,
+        work_precision: Annotated[
+            bool,
+            Option(
+                "--work-precision",
+                help="Chart error against computing time, beside the solver of a simulated flow.",
+            ),
+        ] = False,
+        run: Annotated[
+            list[Path] | None, Option(help="A finished run to add to that chart.", metavar="RUN")
+        ] = None,
         assignments: Assignments = None,
         memory: Memory = None,
         device: Device = "auto",
@@ -62,9 +73,14 @@ def _command(name: str, summary: str) -> Callable[..., None]:
             settings=dict(map(parse_assignment, assignments or [])),
             memory=memory,
             device=device,
+            **({"work_precision": work_precision, "runs": run or ()} if name == "compare" else {}),
         )
         print(outcome.markdown)
 
+    if name != "compare":
+        signature = inspect.signature(command)
+        kept = [p for p in signature.parameters.values() if p.name not in ("work_precision", "run")]
+        command.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
     command.__name__, command.__doc__ = name, f"{summary} The same command again resumes."
     return with_data_options(command)
 

@@ -7,9 +7,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.data.fields import Field
+from scalesplit.flows.restart import Frame, Restart
 from scalesplit.grid.grid import Grid
 
-Frame = Float[Tensor, "channel x y z"]
 FORCE_FIELD = Field("force", 1)
 
 
@@ -30,10 +30,12 @@ class Flow:
     interval: float
     parameters: Mapping[str, float]
     trajectory: Callable[[int], Trajectory]
+    # The solver for stored frames, with so many points for each stored one along an axis.
+    restart: Callable[[float], Restart]
+    # The values of that ratio which are worth trying.
+    resolutions: tuple[float, ...]
     static_channels: tuple[str, ...] = ()
     # The names of those `fields` that are prescribed; each acts from its frame to the next.
     forcing: tuple[str, ...] = ()
     # The solver's cells, over those that it usually has for this grid.
     refinement_cost: float = 1
-    # For a flow that is solved on a finer grid: the next frame, solved on the stored one.
-    step_on_stored_grid: Callable[[Frame], Frame] | None = None

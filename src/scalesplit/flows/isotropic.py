@@ -12,6 +12,7 @@ from torch import Tensor
 from scalesplit.data.fields import VELOCITY, Field
 from scalesplit.errors import ScaleSplitError
 from scalesplit.flows.flow import FORCE_FIELD, Flow, Trajectory
+from scalesplit.flows.restart import usable
 from scalesplit.flows.seeding import trajectory_generator
 from scalesplit.flows.spectral import (
     CUBE,
@@ -23,6 +24,7 @@ from scalesplit.flows.spectral import (
     refinements,
     runge_kutta,
 )
+from scalesplit.flows.spectral_restart import SpectralRestart, even_points
 from scalesplit.grid.grid import Shape
 
 FIELDS = (Field("pressure"), Field(VELOCITY, 1))
@@ -49,6 +51,8 @@ COARSEST_POINTS = 32
 # Times on the first grid and on each finer one; a large eddy turns over in about 2.
 SPIN_UP_TIME = 16.0
 SETTLING_TIME = 2.5
+# After dealiasing, only the last of these grids holds all the scales of a stored frame.
+RESTART_RESOLUTIONS = (1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 1, 5 / 4, 3 / 2)
 
 
 class NavierStokes:
@@ -94,6 +98,11 @@ class NavierStokes:
             rate[:, self.band] -= gain / self.modes.mean_product(large, large, self.band) * large
         return rate
 
+    def safe_steps(self, velocity: Spectrum, duration: float) -> int:
+        speed = float(self.modes.to_grid(velocity).square_().sum(0).max().sqrt())
+        viscous_steps = math.ceil(duration * float(self.damping.max()))
+        return max(self.modes.stable_steps(duration, speed), viscous_steps)
+
     def advance(
         self,
         velocity: Spectrum,
@@ -101,9 +110,7 @@ class NavierStokes:
         fewest_steps: int = 1,
         force: Spectrum | None = None,
     ) -> Spectrum:
-        speed = float(self.modes.to_grid(velocity).square_().sum(0).max().sqrt())
-        viscous_steps = math.ceil(duration * float(self.damping.max()))
-        steps = max(self.modes.stable_steps(duration, speed), viscous_steps, fewest_steps)
+        steps = max(self.safe_steps(velocity, duration), fewest_steps)
         rate = functools.partial(self.rate, force=force)
         return self.restore(runge_kutta(rate, velocity, duration, steps))
 
@@ -121,6 +128,26 @@ class NavierStokes:
         energy = self.modes.mean_product(large, large, self.band) / 2
         velocity[:, self.band] = large * (FORCED_ENERGY / energy).sqrt()
         return velocity
+
+
+class IsotropicRestart(SpectralRestart):
+    def __init__(self, solver: NavierStokes, size: int, device: torch.device) -> None:
+        super().__init__(solver.modes, size, device)
+        self.solver = solver
+
+    def load(self, frame: Values, static: Values | None = None) -> None:
+        self.state, self.force = self.solver.restore(self.spectrum(frame[1:])), self.no_force
+
+    def safe_steps(self, duration: float) -> int:
+        return self.solver.safe_steps(self.state, duration)
+
+    def step(self, duration: float) -> None:
+        rate = functools.partial(self.solver.rate, force=self.force)
+        self.state = runge_kutta(rate, self.state, duration, 1)
+
+    def frame(self) -> Values:
+        pressure = self.solver.pressure(self.state)
+        return self.modes.low_pass(torch.cat([pressure[None], self.state]), self.size)
 
 
 def viscosity_for(points: int, resolution: float = RESOLUTION) -> float:
@@ -212,13 +239,9 @@ def create(
             yield frame
             velocity = advance(velocity, force, interval)
 
-    stored = functools.cache(lambda: NavierStokes(size, viscosity, device, extent=extent))
-
-    def step_on_stored_grid(frame: Values) -> Values:
-        """Without the random force."""
-        solver = stored()
-        velocity = solver.modes.solenoidal(solver.modes.from_grid(frame[1:4]))
-        return solver.observe(solver.advance(velocity, interval))
+    def restart(resolution: float) -> IsotropicRestart:
+        solver = NavierStokes(even_points(size, resolution), viscosity, device, extent=extent)
+        return IsotropicRestart(solver, size, device)
 
     parameters = {"viscosity": viscosity, "random_force": random_force}
     return Flow(
@@ -229,5 +252,6 @@ def create(
         parameters={name: value for name, value in parameters.items() if value is not None},
         trajectory=lambda index: Trajectory(frames(index)),
         refinement_cost=(stride / REFINEMENT) ** 3,
-        step_on_stored_grid=step_on_stored_grid,
+        restart=restart,
+        resolutions=usable(size, RESTART_RESOLUTIONS),
     )

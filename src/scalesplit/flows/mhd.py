@@ -13,6 +13,7 @@ import torch
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY, Field
 from scalesplit.errors import ScaleSplitError
 from scalesplit.flows.flow import FORCE_FIELD, Flow, Trajectory
+from scalesplit.flows.restart import usable
 from scalesplit.flows.seeding import trajectory_generator
 from scalesplit.flows.spectral import (
     CUBE,
@@ -26,6 +27,7 @@ from scalesplit.flows.spectral import (
     refinements,
     runge_kutta,
 )
+from scalesplit.flows.spectral_restart import SpectralRestart, even_points
 from scalesplit.grid.grid import Shape
 
 FIELDS = (Field("density"), Field(MAGNETIC_FIELD, 1), Field(VELOCITY, 1))
@@ -54,6 +56,7 @@ COARSEST_POINTS = 24
 SPIN_UP_FRAMES = 120
 # Over a finer grid's points, the frames that its new scales get to settle: small ones are quick.
 SETTLING = 576
+RESTART_RESOLUTIONS = (1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 1)
 
 
 class Magnetohydrodynamics:
@@ -139,6 +142,28 @@ class Magnetohydrodynamics:
         return self.modes.low_pass(torch.cat([density, state[MAGNETIC], state[MOTION]]), size)
 
 
+class MhdRestart(SpectralRestart):
+    def __init__(self, solver: Magnetohydrodynamics, size: int, device: torch.device) -> None:
+        super().__init__(solver.modes, size, device)
+        self.solver = solver
+
+    def load(self, frame: Values, static: Values | None = None) -> None:
+        # Filtering can leave a rarefied cell's density at or below zero.
+        log_density = frame[SCALAR].clamp(min=1e-2).log()
+        self.state = self.spectrum(torch.cat([log_density, frame[MAGNETIC], frame[MOTION]]))
+        self.force = self.no_force
+
+    def safe_steps(self, duration: float) -> int:
+        return self.modes.stable_steps(duration, self.solver.fastest_speed(self.state))
+
+    def step(self, duration: float) -> None:
+        rate = functools.partial(self.solver.rate, force=self.force)
+        self.state = runge_kutta(rate, self.state, duration, 1)
+
+    def frame(self) -> Values:
+        return self.solver.observe(self.state, self.size)
+
+
 def forces(modes: Modes, generator: torch.Generator) -> Iterator[Spectrum]:
     """One solenoidal force a frame, turning slowly from each random field into the next."""
     envelope = modes.squared >= FORCED_WAVENUMBERS[0] ** 2
@@ -194,15 +219,9 @@ def create(
             frame = solver.observe(state, size)
             yield torch.cat([frame, solver.modes.low_pass(force, size)]) if store_force else frame
 
-    stored = functools.cache(lambda: Magnetohydrodynamics(size, device, extent=extent))
-
-    def step_on_stored_grid(frame: Values) -> Values:
-        """Without the random force, which no frame tells."""
-        solver = stored()
-        # Filtering can leave a rarefied cell's density at or below zero.
-        log_density = frame[SCALAR].clamp(min=1e-2).log()
-        state = solver.modes.from_grid(torch.cat([log_density, frame[MAGNETIC], frame[MOTION]]))
-        return solver.observe(solver.advance(state, 0 * state[MOTION], INTERVAL), size)
+    def restart(resolution: float) -> MhdRestart:
+        solver = Magnetohydrodynamics(even_points(size, resolution), device, extent=extent)
+        return MhdRestart(solver, size, device)
 
     return Flow(
         grid=periodic_box(size, extent),
@@ -211,5 +230,6 @@ def create(
         interval=INTERVAL,
         parameters={"sonic_mach": MACH, "alfvenic_mach": alfvenic_mach},
         trajectory=lambda index: Trajectory(frames(index)),
-        step_on_stored_grid=step_on_stored_grid,
+        restart=restart,
+        resolutions=usable(size, RESTART_RESOLUTIONS),
     )

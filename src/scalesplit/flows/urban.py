@@ -12,8 +12,10 @@ from torch import Tensor
 from scalesplit.data.fields import DISTANCE, SOLID, VELOCITY, Field
 from scalesplit.errors import ScaleSplitError
 from scalesplit.flows.flow import Flow, Trajectory
+from scalesplit.flows.restart import usable
 from scalesplit.flows.urban_district import draw_district
 from scalesplit.flows.urban_equations import Physics
+from scalesplit.flows.urban_restart import UrbanRestart
 from scalesplit.flows.urban_solver import WindSolver
 from scalesplit.grid.distance import signed_distance
 from scalesplit.grid.grid import Grid, Shape
@@ -28,6 +30,7 @@ CELLS_PER_FRAME = 2.5
 SPIN_UP_CROSSINGS = 2.5
 # The noise (m/s) that sets trajectories of the same wind and district apart.
 INITIAL_NOISE = 0.25
+RESTART_RESOLUTIONS = (1 / 4, 1 / 2, 3 / 4, 1)
 
 
 def district_grid(size: int, extent: Shape = (1, 1, 1)) -> Grid:
@@ -107,6 +110,10 @@ def create(
         static = np.stack([solid, signed_distance(solid, grid.spacing, grid.periodic)])
         return Trajectory(frames(solver), torch.from_numpy(static).to(device))
 
+    def winds(on: Grid) -> Float[Tensor, "direction 2 z"]:
+        profiles = np.stack([inflow_profile(on, direction) for direction in directions])
+        return torch.tensor(profiles, dtype=torch.float32, device=device)
+
     return Flow(
         grid=grid,
         fields=(Field("temperature"), Field(VELOCITY, 1)),
@@ -118,5 +125,7 @@ def create(
             **{f"wind_direction_{place}": angle for place, angle in enumerate(directions)},
         },
         trajectory=trajectory,
+        restart=lambda resolution: UrbanRestart(grid, resolution, winds, PHYSICS),
+        resolutions=usable(size, RESTART_RESOLUTIONS),
         static_channels=(SOLID, DISTANCE),
     )

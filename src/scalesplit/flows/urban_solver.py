@@ -37,6 +37,7 @@ class WindSolver:
     `wind` is the inflow's x and y velocity at each height. It is held on the sides that it enters
     by; eddies are carried out through those that it leaves by; the others are frictionless.
     Buildings must not touch the sides. The solver takes its device and precision from `wind`.
+    A grid that is too small to be worth compiling can be `compiled` all the same.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class WindSolver:
         spacing: Spacing,
         wind: Float[Tensor, "2 z"],
         physics: Physics,
+        compiled: bool = False,
     ) -> None:
         self.spacing = spacing
         self.physics = physics
@@ -59,14 +61,18 @@ class WindSolver:
         self.air = torch.stack([self._pad(mask) for mask in (*passable, cells)])
         self.air[..., :HALO] = 0  # The ground.
 
-        patience = 0.0 if solid.numel() >= COMPILE_FROM_CELLS else math.inf
+        patience = 0.0 if compiled or solid.numel() >= COMPILE_FROM_CELLS else math.inf
         self.projection = Projection(passable, spacing, patience)
         self.closure = Kernel(viscosity_and_speed, patience)
         self.rates = Kernel(tendency, patience)
         self.pressure = torch.zeros_like(cells)
-        self.state = [wind[0] * passable[0], wind[1] * passable[1], 0 * passable[2], 0 * cells]
+        self.state = [*self._undisturbed(), 0 * cells]
         self.supply = sum(self._outflow(self.state, axis, end) for axis, end in self.outlets)
         self.disturb([torch.zeros_like(mask) for mask in passable])
+
+    def _undisturbed(self) -> Faces:
+        x, y, z = self.projection.passable
+        return [self.wind[0] * x, self.wind[1] * y, 0 * z]
 
     def disturb(self, change: Faces) -> None:
         """Add to the velocity as much of `change` as the walls, the sides and continuity allow."""
@@ -75,13 +81,26 @@ class WindSolver:
             self.state[axis] = self.state[axis] + inner * passable
         self._project(self.state, torch.zeros_like(self.pressure), STAGES[-1][1])
 
+    def resume(self, velocity: Faces, warmth: Cells) -> None:
+        """Go on from this state, as nearly as the walls, the inlets and continuity allow."""
+        self.state = [*self._undisturbed(), warmth * ~self.solid]
+        for axis, end in self.outlets:
+            self.state[axis].select(axis, end).copy_(velocity[axis].select(axis, end))
+        self._balance_outflow(self.state)
+        self.pressure = torch.zeros_like(self.pressure)
+        self.disturb([new - old for new, old in zip(velocity, self.state, strict=False)])
+
+    def crossing_rate(self) -> float:
+        """The cells crossed in a second, summed over the axes, in the fastest cell."""
+        x, y, z = (
+            midpoints(self.state[axis].abs(), axis) / self.spacing[axis] for axis in range(3)
+        )
+        return float((x + y + z).max())
+
     def advance(self, duration: float) -> None:
         """Run for `duration` seconds, in steps as long as stability allows."""
         while duration > 0:
-            x, y, z = (
-                midpoints(self.state[axis].abs(), axis) / self.spacing[axis] for axis in range(3)
-            )
-            crossings = float((x + y + z).max()) * duration
+            crossings = self.crossing_rate() * duration
             if not math.isfinite(crossings):
                 raise ScaleSplitError("The urban solver diverged; try another --seed.")
             step = duration / max(math.ceil(crossings / COURANT), 1)

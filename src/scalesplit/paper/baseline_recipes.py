@@ -27,7 +27,7 @@ class Published(NamedTuple):
     epochs: int | None
 
 
-class Baseline(NamedTuple):
+class BaselineRecipes(NamedTuple):
     loss: Loss
     learning_rate: float
     mhd64: Published
@@ -41,7 +41,7 @@ class Baseline(NamedTuple):
 
 
 BASELINES = {
-    "unet": Baseline(
+    "unet": BaselineRecipes(
         "mse",
         2e-4,
         Published(UNetSettings(width=64), 2, 300),
@@ -49,7 +49,7 @@ BASELINES = {
         (UNetSettings(width=16, depth=2), UNetSettings(width=16), UNetSettings(width=32)),
         3e-3,
     ),
-    "fno": Baseline(
+    "fno": BaselineRecipes(
         "mse",
         1e-3,
         Published(FnoSettings(width=48, modes=16), 1, 400),
@@ -57,7 +57,7 @@ BASELINES = {
         (FnoSettings(width=16, depth=2, modes=16), FnoSettings(width=24, modes=16)),
         3e-2,
     ),
-    "mg-tfno": Baseline(
+    "mg-tfno": BaselineRecipes(
         "h1",
         1e-3,
         Published(MultigridSettings(width=64, modes=32), 1, 500),
@@ -68,7 +68,7 @@ BASELINES = {
         ),
         3e-2,
     ),
-    "eddyformer": Baseline(
+    "eddyformer": BaselineRecipes(
         "mse",
         1e-3,
         Published(EddyFormerSettings(width=32), 1, None),
@@ -76,7 +76,7 @@ BASELINES = {
         (EddyFormerSettings(width=8, depth=1, modes=9), EddyFormerSettings(width=16, depth=2)),
         3e-2,
     ),
-    "p3d": Baseline(
+    "p3d": BaselineRecipes(
         "physical",
         2e-4,
         Published(P3dSettings(width=128), 8, 1000),
@@ -85,7 +85,7 @@ BASELINES = {
         1e-2,
         crop=128,
     ),
-    "revit": Baseline(
+    "revit": BaselineRecipes(
         "physical",
         1e-3,
         Published(RevitSettings(width=48), 2, 300),
@@ -97,7 +97,7 @@ BASELINES = {
 }
 
 
-def published(baseline: Baseline, size: PublishedSize, _: TrainingBudget) -> Recipe:
+def published(baseline: BaselineRecipes, size: PublishedSize, _: TrainingBudget) -> Recipe:
     network, batch, epochs = getattr(baseline, size)
     stage = Stage(
         share=1,
@@ -110,7 +110,7 @@ def published(baseline: Baseline, size: PublishedSize, _: TrainingBudget) -> Rec
     return _alone(baseline, network, baseline.published_prediction, stage)
 
 
-def sized(baseline: Baseline, budget: TrainingBudget) -> Recipe:
+def sized(baseline: BaselineRecipes, budget: TrainingBudget) -> Recipe:
     """It predicts the change and warms its learning rate up, both of which help a short run."""
     x, y, z = (min(size, baseline.crop or size) for size in budget.problem.grid.shape)
     smallest, *larger = (*baseline.smaller, baseline.mhd64.network)
@@ -126,7 +126,10 @@ def sized(baseline: Baseline, budget: TrainingBudget) -> Recipe:
 
 
 def _alone(
-    baseline: Baseline, network: NetworkSettings, predicts: Literal["state", "change"], stage: Stage
+    baseline: BaselineRecipes,
+    network: NetworkSettings,
+    predicts: Literal["state", "change"],
+    stage: Stage,
 ) -> Recipe:
     return Recipe(
         parent=None,

@@ -1,23 +1,34 @@
 import csv
+import json
 
 import numpy as np
 import pytest
 import torch
-from toy_flows import PAPER, dataset, drifting
+from toy_flows import DEFAULT, FIELDS, PAPER, dataset, drifting
 
 import scalesplit
 from scalesplit.cli.main import main
+from scalesplit.data import splits
+from scalesplit.data.provenance import digest, middle_digest
 from scalesplit.execution.storage import write_json
+from scalesplit.model.networks import custom
 from scalesplit.paper.published import JHTDB256, MHD64
 from scalesplit.paper.studies import worker
 from scalesplit.paper.studies.compare import summarize
 from scalesplit.paper.studies.rows import Result
 from scalesplit.paper.studies.solver import Solver, own_flow
 from scalesplit.paper.studies.variants import variants
+from scalesplit.registry import NETWORKS
 from scalesplit.workflows.convert import convert
 
 CPU = torch.device("cpu")
 BRIEF = {"fine_tuning.steps": 2}
+
+
+@pytest.fixture(autouse=True)
+def no_networks_of_other_tests(monkeypatch):
+    monkeypatch.setattr(custom, "_registered", {})
+    monkeypatch.setattr(NETWORKS, "_entries", dict(NETWORKS._entries))
 
 
 @pytest.fixture
@@ -160,3 +171,102 @@ def test_only_our_recipes_and_the_two_best_baselines_run_on_the_middle_shares(da
     assert len(results) == 2 * 8 + 2 * 4
     middle = {result.method for result in results if result.fraction in (0.25, 0.5)}
     assert middle == {"default", "paper", "p3d", "fno"}
+
+
+NETWORK = """
+import torch, scalesplit
+
+@scalesplit.register_network
+class Mine(torch.nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.layer = torch.nn.Conv3d(inputs, outputs, 1)
+
+    def forward(self, values):
+        return self.layer(values)
+"""
+
+
+def test_a_users_network_is_a_row_and_its_results_are_not_kept_for_other_code(
+    data, tmp_path, capsys
+):
+    def command(source):
+        (path := tmp_path / f"network{len(source)}.py").write_text(source)
+        words = "compare flow.h5 --out study --only mine --fractions 1 --set fine_tuning.steps=2"
+        with pytest.raises(SystemExit) as stopped:
+            main(["--import", str(path), *words.split()])
+        return stopped.value.code, capsys.readouterr()
+
+    status, printed = command(NETWORK)
+    assert not status
+    assert "| Mine |" in printed.out
+    (row,) = table(tmp_path / "study" / "results.csv")
+    scores = scalesplit.evaluate(scalesplit.load("study/runs/Mine_1_seed0", precision="float32"))
+    assert float(row["one_step_nmse"]) == pytest.approx(scores["one_step_nmse"], rel=1e-2)
+    assert not command(NETWORK + "\n")[0]
+    assert "another version" in command(NETWORK.replace("(values)", "(2 * values)"))[1].err
+
+
+@pytest.mark.parametrize("name", ["Solver", "default", "../up"])
+def test_a_network_whose_name_cannot_name_a_row_is_refused(data, name):
+    scalesplit.register_network(torch.nn.Conv3d, name)
+    with pytest.raises(scalesplit.ScaleSplitError, match="cannot be a row"):
+        scalesplit.compare(data, "study")
+
+
+def test_a_study_of_format_1_resumes(data, ran, tmp_path):
+    middles = {(0, frame): middle_digest(data, 0, frame) for frame in range(data.frame_count())}
+    pairs = [[pair[:3] for pair in part] for part in splits.split_pairs(data)]
+    terms = {"study": "compare", "minutes": 0.1, "published": None, "steps": 15, "settings": BRIEF}
+    terms["data_fingerprint"] = digest(repr((middles, pairs)).encode())
+    row = {"method": "unet", "fraction": 1.0, "seed": 0, "status": "ok", "one_step_nmse": 0.125}
+    (tmp_path / "study" / "rows").mkdir(parents=True)
+    for name, content in {"study": {"terms": terms}, "rows/unet_1_seed0": row}.items():
+        (tmp_path / "study" / f"{name}.json").write_text(
+            json.dumps({"format_version": 1} | content)
+        )
+    options = {"only": ["unet", "fno"], "fractions": [1], "settings": BRIEF, "minutes": 0.1}
+    fno, unet = scalesplit.compare(data, "study", **options).results
+    assert (ran, fno.finished, unet.one_step_nmse) == (["fno"], True, 0.125)
+    convert(dataset(drifting(seed=1)), "other.h5")
+    with pytest.raises(scalesplit.ScaleSplitError, match="other data"):
+        scalesplit.compare(scalesplit.open_dataset("other.h5"), "study", **options)
+
+
+def family(folder, lengths):
+    """Three cases with a parameter and a prescribed field; the middle one is the test set."""
+    fields, text = [*FIELDS, scalesplit.Field("heat")], ""
+    for case, length in enumerate(lengths):
+        frames = drifting((length, 10, 8), range(6), channels=5, seed=case)
+        convert(dataset(frames, fields=fields), folder / f"{case}.h5")
+        text += f'[[case]]\npath = "{case}.h5"\nforcing = "heat"\n'
+        text += f"parameters = {{ viscosity = {case + 1} }}\n"
+    (folder / "cases.toml").write_text(text)
+    return folder / "cases.toml"
+
+
+def test_studies_take_cases_with_parameters_and_forcing(ran, tmp_path):
+    cases = family(tmp_path, [12, 12, 12])
+    data, options = scalesplit.open_dataset(cases), {"fractions": [1], "steps": 2}
+    compared = options | {"only": ["fno", "revit"], "settings": BRIEF, "minutes": 0.1}
+    results = scalesplit.compare(data, tmp_path / "a", **compared).results
+    ablated = options | {"only": ["told-target", "joint"], "settings": PAPER}
+    results += scalesplit.ablate(data, tmp_path / "b", **ablated).results
+    assert [(result.finished, result.note) for result in results] == [(True, "")] * 4
+    model = scalesplit.load(tmp_path / "a/runs/fno_1_seed0")
+    assert {"forcing", "parameters"} <= model.input_ranks.keys()
+    (case,) = scalesplit.evaluate(model)["cases"]
+    assert case["parameters"] == {"viscosity": 2}
+    assert results[0].one_step_nmse == pytest.approx(case["one_step_nmse"], rel=1e-2)
+    cases.write_text(cases.read_text().replace("viscosity = 3", "viscosity = 4"))
+    with pytest.raises(scalesplit.ScaleSplitError, match="other parameters"):
+        scalesplit.compare(scalesplit.open_dataset(cases), tmp_path / "a", **compared)
+
+
+def test_only_networks_that_take_any_extent_run_on_cases_of_several(ran, tmp_path):
+    data = scalesplit.open_dataset(family(tmp_path, [12, 24, 12]))
+    options = {"fractions": [1], "steps": 2, "settings": DEFAULT}
+    (result,) = scalesplit.compare(data, tmp_path / "a", only=["default"], **options).results
+    assert (result.finished, result.note) == (True, "")
+    with pytest.raises(scalesplit.ScaleSplitError, match="differ in extent"):
+        scalesplit.ablate(data, tmp_path / "b")

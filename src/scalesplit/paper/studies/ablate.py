@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from scalesplit.data.dataset import Dataset
+from scalesplit.errors import ScaleSplitError
 from scalesplit.paper.studies.figures import ERROR, Points, chart
+from scalesplit.paper.studies.folder import Outcome, StudyFolder
 from scalesplit.paper.studies.rows import Result, Row, Training, run_name, share
-from scalesplit.paper.studies.study import Outcome, Study
 from scalesplit.paper.studies.tables import LEGEND, Group, failures
 from scalesplit.paper.studies.variants import (
     COARSE_INPUT,
@@ -30,18 +31,24 @@ def ablate(data: Dataset, out: str | Path, **options: Any) -> Outcome:
 
     Variants train on the smallest of `fractions`. The condition and the Parent swap use them all.
     """
-    study = Study("ablate", data, out, **options)
+    study = StudyFolder("ablate", data, out, **options)
+    if len({part.shape for part in data.parts}) > 1:
+        raise ScaleSplitError(
+            f"The cases of {data.name} differ in extent, but the paper's networks are tied to one "
+            "grid; ablate on cases of one extent."
+        )
     terms, recipe = study.terms, study.earlier.reference if study.earlier else None
     if recipe is None:
         recipe = study.recipe(f"paper-{terms.published}" if terms.published else "paper")
     rows = [row for seed in study.seeds for row in _rows(study, recipe, seed)]
     study.require_known(list(dict.fromkeys(row.method for row in rows)))
     study.begin(recipe)
-    return study.run(rows, summarize)
+    return study.run([row for row in rows if study.wants(row.method)], summarize)
 
 
-def _rows(study: Study, reference: Recipe, seed: int) -> Iterator[Row]:
-    changes = variants(reference, study.data.shape) | {"parent": {"child": None}}
+def _rows(study: StudyFolder, reference: Recipe, seed: int) -> Iterator[Row]:
+    shape = study.data.shape
+    changes = variants(reference, shape) | {"parent": {"child": None}}
     row, least = functools.partial(Row, seed=seed), study.fractions[0]
 
     def training(method: str, fraction: float) -> Training:
@@ -62,7 +69,7 @@ def _rows(study: Study, reference: Recipe, seed: int) -> Iterator[Row]:
     trained = functools.partial(row, fraction=least, training=training(REFERENCE, least))
     for percent in OVERLAPS:
         yield trained(method=f"overlap-{percent}", overlap=percent / 100)
-    for percent in PARENT_OVERLAPS if patched_parent(reference, study.data.shape) else ():
+    for percent in PARENT_OVERLAPS if patched_parent(reference, shape) else ():
         yield trained(method=f"parent-overlap-{percent}", parent_overlap=percent / 100)
     for fraction in study.fractions[1:]:
         yield row(method=REFERENCE, fraction=fraction, training=training(REFERENCE, fraction))

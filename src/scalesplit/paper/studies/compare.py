@@ -1,21 +1,24 @@
 """Our recipes against the six baselines: the paper's Table 1 and its Figures 1, 4 and 17."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from scalesplit.data.dataset import Dataset
+from scalesplit.errors import ScaleSplitError
 from scalesplit.paper.baseline_recipes import BASELINES
+from scalesplit.paper.studies import own_networks
+from scalesplit.paper.studies import work_precision as racing
 from scalesplit.paper.studies.figures import ERROR, Points, chart
+from scalesplit.paper.studies.folder import Outcome, StudyFolder
 from scalesplit.paper.studies.rows import SOLVER, Result, Row, Training, run_name, share
-from scalesplit.paper.studies.solver import own_flow
-from scalesplit.paper.studies.study import Outcome, Study
+from scalesplit.paper.studies.solver import has_solver
 from scalesplit.paper.studies.tables import LEGEND, Group, failures
 from scalesplit.report.content import Cell, Section, Table, counted
 
 OURS = ("default", "paper")
 METHODS = (*OURS, *BASELINES)
-# The default recipe sizes itself by time. With the paper's schedules it gets this long.
+# The default recipe and users' networks train by time; beside the paper's schedules, this long.
 PUBLISHED_MINUTES = 120.0
 COSTS = {
     "training_gib": "training memory, GiB",
@@ -24,41 +27,60 @@ COSTS = {
 }
 
 
-def compare(data: Dataset, out: str | Path, **options: Any) -> Outcome:
+def compare(
+    data: Dataset,
+    out: str | Path,
+    *,
+    work_precision: bool = False,
+    runs: Sequence[str | Path] = (),
+    **options: Any,
+) -> Outcome:
     """Train and score the methods alike in the folder `out`; `options` are the command's.
 
-    Without `fractions`, all run on all and on 1/8 of the data, and then ours and the two best
-    baselines on 1/4 and 1/2.
+    Every registered network is a method too. Without `fractions`, all run on all and on 1/8 of the
+    data, and then all but the four weakest baselines on 1/4 and 1/2. With `work_precision`, the
+    default recipe and any finished `runs` race the solver that made the data instead.
     """
-    study = Study("compare", data, out, **options)
-    solver = [Row(method=SOLVER)] if own_flow(data, study.workspace.device) else []
-    study.require_known([*METHODS, *(row.method for row in solver)])
-    for method in filter(study.wants, METHODS):
+    if work_precision:
+        runs = [runs] if isinstance(runs, str | Path) else runs
+        return racing.work_precision(data, out, runs, **options)
+    if runs:
+        raise ScaleSplitError("--run adds a finished run to the chart of --work-precision only.")
+    study, own = StudyFolder("compare", data, out, **options), own_networks.row_names()
+    solver = [SOLVER] if has_solver(data, study.workspace.device) else []
+    methods = [*METHODS, *own]
+    study.require_known([*methods, *solver])
+    for method in filter(study.wants, methods):
         # A mistake in the settings would fail every row.
         study.recipe(_recipe_name(method, study.terms.published))
-    study.begin()
+    study.begin(networks=list(filter(study.wants, own)))
+    first = [Row(method=method) for method in filter(study.wants, solver)]
     if options.get("fractions"):
-        return study.run([*solver, *_rows(study, METHODS, study.fractions)], summarize)
+        return study.run([*first, *_rows(study, methods, study.fractions)], summarize)
     least, *between, most = study.fractions
-    results = study.run([*solver, *_rows(study, METHODS, [least, most])], summarize).results
-    return study.run(_rows(study, [*OURS, *_ranked(results, most)[:2]], between), summarize)
+    results = study.run([*first, *_rows(study, methods, [least, most])], summarize).results
+    return study.run(_rows(study, [*OURS, *own, *_ranked(results, most)[:2]], between), summarize)
 
 
 def _recipe_name(method: str, published: str | None) -> str:
-    return f"{method}-{published}" if published and method != "default" else method
+    return f"{method}-{published}" if published and method in ("paper", *BASELINES) else method
 
 
-def _rows(study: Study, methods: Iterable[str], fractions: list[float]) -> Iterator[Row]:
+def _own_methods(results: list[Result]) -> list[str]:
+    return sorted({result.method for result in results} - {SOLVER, *METHODS})
+
+
+def _rows(study: StudyFolder, methods: Iterable[str], fractions: list[float]) -> Iterator[Row]:
     terms = study.terms
     for seed in study.seeds:
         for fraction in reversed(fractions):
-            for method in methods:
+            for method in filter(study.wants, methods):
                 recipe = _recipe_name(method, terms.published)
                 training = Training(
                     run=run_name(method, fraction, seed),
                     recipe=recipe,
                     settings={"data_fraction": fraction, "rollout.segment": None} | terms.settings,
-                    minutes=terms.minutes or (PUBLISHED_MINUTES if recipe == "default" else None),
+                    minutes=terms.minutes or (PUBLISHED_MINUTES if recipe == method else None),
                 )
                 first = (seed, fraction) == (study.seeds[0], study.fractions[-1])
                 yield Row(
@@ -91,7 +113,7 @@ def summarize(results: list[Result]) -> Section:
             *[None] * len(COSTS),
         ]
     ]
-    for method in (SOLVER, *METHODS):
+    for method in (SOLVER, *METHODS, *_own_methods(results)):
         if group := Group.of(results, method):
             parts = [group if method == SOLVER else Group.of(results, method, end) for end in ends]
             errors = [part.error(measure) for part in parts for measure in measures]
@@ -108,6 +130,13 @@ def summarize(results: list[Result]) -> Section:
                 f"On {share(end)} of the data, the default's one-step error is {ratio:.2f} times "
                 f"that of the best baseline, {ranked[0]}."
             )
+        for method in _own_methods(results) if ours.sound else ():
+            if (theirs := Group.of(results, method, end)).sound:
+                ratio = (theirs.mean() or 0) / (ours.mean() or 1)
+                section.notes.append(
+                    f"On {share(end)} of the data, the one-step error of {method} is {ratio:.2f} "
+                    "times the default's."
+                )
     _draw(section, [result for result in results if result.finished], fractions, still[0])
     return section
 
@@ -118,7 +147,7 @@ def _draw(
     by_data: dict[str, Points] = {}
     by_memory: dict[str, Points] = {}
     by_batch: dict[str, Points] = {}
-    for method in METHODS:
+    for method in (*METHODS, *_own_methods(results)):
         errors = {fraction: Group.of(results, method, fraction).mean() for fraction in fractions}
         by_data[method] = [(fraction, error) for fraction, error in errors.items() if error]
         memory, error = Group.of(results, method).mean("training_gib"), errors[fractions[0]]

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from scalesplit.data import splits
 from scalesplit.data.dataset import Dataset
 from scalesplit.evaluation.decomposition import ErrorDecomposition
 from scalesplit.evaluation.driver import PERSISTENCE, Driver
@@ -21,8 +22,10 @@ from scalesplit.hardware import choose_device
 from scalesplit.memory import GIB, Budget
 from scalesplit.model.operator import Operator
 from scalesplit.paper.footprint import update_bytes
-from scalesplit.paper.studies.rows import Result, Row, Training
+from scalesplit.paper.studies.race import race_model, with_lag
+from scalesplit.paper.studies.rows import Kind, Result, Row, Training
 from scalesplit.paper.studies.solver import Solver
+from scalesplit.paper.studies.solver_race import race_solver
 from scalesplit.settings import Settings
 from scalesplit.training.recipes import planning
 from scalesplit.training.recipes.recipe import Recipe
@@ -43,6 +46,7 @@ LARGEST_CPU_SWEEP = 2 * GIB
 
 
 class Job(Settings):
+    study: Kind
     row: Row
     folder: Path
     origin: dict[str, Any]
@@ -53,6 +57,12 @@ class Job(Settings):
 
 def measure(job: Job, data: Dataset) -> Result:
     row, workspace = job.row, Workspace(Budget(job.memory), choose_device(job.device))
+    if row.resolution is not None:
+        return race_solver(row, data, job.steps, workspace.device)
+    if job.study == "work-precision":
+        run = _trained(job, row.training, data) if row.training else row.finished_run
+        assert run is not None
+        return race_model(row, run, data, job.steps, workspace)
     if row.training is None:
         return _scored(job, Solver(data, workspace.device), data, workspace)
     run = _trained(job, row.training, data)
@@ -79,20 +89,26 @@ def measure(job: Job, data: Dataset) -> Result:
         "child_cells": model.child and _predicted_cells(model.child),
         "parent_cells": model.parent and _predicted_cells(model.parent),
         "storage": row.fraction
-        + extra * math.prod(model.coarse_shape or ()) / math.prod(data.shape),
+        + extra * math.prod(model.coarse_shape or ()) / math.prod(model.grid.shape),
     }
     return result.model_copy(update=costs)
 
 
 def _trained(job: Job, training: Training, data: Dataset) -> Path:
     run = job.folder / "runs" / training.run
+    settings = training.settings
+    if (run / RUN_FILE).exists():
+        # An ablation spells out its whole recipe, and an earlier version's had fewer settings.
+        stored = storage.read_json(run / RUN_FILE, Run).request
+        settings = stored.settings if stored.reading is None else settings
     train(
-        data,
+        with_lag(data, training.lag or data.lag),
         run,
         recipe=training.recipe,
         minutes=training.minutes,
         seed=job.row.seed,
-        settings=training.settings,
+        prefer=training.prefer,
+        settings=settings,
         memory=job.memory,
         device=job.device,
         shelf=job.folder / "stages" if training.shares_stages else None,
@@ -137,7 +153,9 @@ def _footprints(
 ) -> dict[str, dict[int, float]]:
     """GiB for an update of each stage, at its own batch size and at the others that fit."""
     earlier = [None] if model.specification.architecture.previous else None
-    fine, sizes = FramePairs.of(data, held_out(model, data).pairs[:1], model.problem, earlier), {}
+    # The first training case gave the model its grid; a test case may have another extent.
+    first = splits.split_pairs(data).train[:1]
+    fine, sizes = FramePairs.of(data, first, model.problem, earlier), {}
     room = min(workspace.room / 2, LARGEST_CPU_SWEEP if model.device.type == "cpu" else math.inf)
     for name, stage in recipe.stages.items():
         operator = planning.trained_in(name, model)

@@ -1,31 +1,40 @@
 """A study's rows: what each one runs, and what came of it."""
 
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, Literal
 
 from scalesplit.settings import Settings
+from scalesplit.training.recipes.budget import Preference
 from scalesplit.training.recipes.recipe import Recipe
 
 SOLVER = "solver"
 
+Kind = Literal["compare", "ablate", "work-precision"]
 Status = Literal["ok", "undertrained", "does not fit", "failed"]
 
 
 class Terms(Settings):
     """What all rows in a folder have in common."""
 
-    study: Literal["compare", "ablate"]
+    study: Kind
     data_fingerprint: str
     minutes: float | None
     published: str | None
     steps: int
     settings: dict[str, Any]
+    # A digest of the parameters and of the names of the other inputs; format 1 has none.
+    inputs: str | None = None
+    # Where rows are compared by their speed, what they were timed on.
+    hardware: str | None = None
 
 
 class Plan(Settings):
     terms: Terms
     # The recipe that an ablation varies. Its sizes depend on the machine, so it is kept.
     reference: Recipe | None = None
+    # A digest of the code of each network that a user has entered.
+    networks: dict[str, str] = {}  # noqa: RUF012
 
 
 class Training(Settings):
@@ -36,6 +45,9 @@ class Training(Settings):
     settings: dict[str, Any]
     minutes: float | None
     shares_stages: bool = False
+    prefer: Preference = "balance"
+    # The frames in a step; None is as the data were opened.
+    lag: int | None = None
 
 
 class Row(Settings):
@@ -51,10 +63,21 @@ class Row(Settings):
     told_target: bool = False
     # Whether to measure the memory at other batch sizes too.
     sweeps_batch: bool = False
+    # Rows that train nothing: the solver's points for each stored one, or a user's own run.
+    resolution: float | None = None
+    finished_run: Path | None = None
 
     @property
     def name(self) -> str:
         return run_name(self.method, self.fraction, self.seed)
+
+
+class Point(Settings):
+    """A point of the work-precision chart."""
+
+    setting: str
+    nmse: float
+    seconds: float
 
 
 class Result(Settings):
@@ -80,6 +103,7 @@ class Result(Settings):
     note: str = ""
     # By stage, then by batch size.
     gib_by_batch: dict[str, dict[int, float]] = {}  # noqa: RUF012
+    points: list[Point] = []  # noqa: RUF012
 
     @classmethod
     def of(cls, row: Row, status: Status, **values: Any) -> "Result":

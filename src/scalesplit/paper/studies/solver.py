@@ -1,14 +1,20 @@
-"""The honest rival on our own flows: their solver, run on the stored grid."""
+"""Our own flows' solvers: recognizing their data, and running one in a model's place."""
 
+import functools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 
 from scalesplit.data import splits
 from scalesplit.data.dataset import Dataset
+from scalesplit.data.fields import Field
+from scalesplit.errors import ScaleSplitError
 from scalesplit.execution.surrogate import Surrogate
-from scalesplit.flows.flow import Flow
+from scalesplit.flows.flow import FORCE_FIELD, Flow
+from scalesplit.flows.restart import Restart
+from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import whole
 from scalesplit.model.executor import Executor
 from scalesplit.model.frames import HeldFrames
@@ -18,30 +24,60 @@ from scalesplit.training.recipes.budget import problem_of
 from scalesplit.workflows.simulate import EXAMPLES, SIZES
 
 
-def own_flow(data: Dataset, device: torch.device) -> Flow | None:
-    """The example flow with these fields, this grid and this very time step, if it has a rival."""
-    if data.shape[0] not in SIZES:
-        return None
-    steps = np.diff(data.times())
-    for example in EXAMPLES.values():
-        flow = example.create(size=data.shape[0], seed=0, device=device)
+def flow_for(
+    fields: tuple[Field, ...], grid: Grid, parameters: Mapping[str, float], device: torch.device
+) -> Flow | None:
+    """The example flow with these fields, cells and parameters."""
+    for kind, example in EXAMPLES.items():
+        options: dict = {name: parameters[name] for name in example.parameters & parameters.keys()}
+        width = grid.spacing[0]
+        if kind == "urban":
+            size = round(64 * (3 / width) ** 2)
+            names = (f"wind_direction_{place}" for place in range(len(parameters)))
+            options["directions"] = [parameters[name] for name in names if name in parameters]
+            options["layouts"] = round(parameters.get("layouts", 1))
+        else:
+            size = round(2 * math.pi / width)
+        if size not in SIZES:
+            continue
+        create = functools.partial(example.create, size=size, seed=0, device=device, **options)
+        try:
+            extent = np.maximum(np.floor_divide(grid.shape, create().grid.shape), 1)
+            flow = create(extent=tuple(extent.tolist()))
+        except ScaleSplitError:
+            continue
         if (
-            flow.step_on_stored_grid is not None
-            and (flow.fields, flow.grid.shape) == (data.fields, data.shape)
-            and np.allclose(flow.grid.spacing, data.grid.spacing, rtol=1e-4)
+            (flow.fields, flow.grid.shape, flow.grid.periodic)
+            == (fields, grid.shape, grid.periodic)
+            and np.allclose(flow.grid.spacing, grid.spacing, rtol=1e-4)
             and all(
-                math.isclose(value, flow.parameters.get(name, math.inf))
-                for trajectory in range(data.trajectory_count)
-                for name, value in data.parameters(trajectory).items()
+                math.isclose(value, parameters.get(name, math.inf), rel_tol=1e-6)
+                for name, value in flow.parameters.items()
             )
-            and np.allclose(steps, flow.interval, rtol=1e-3)
         ):
             return flow
     return None
 
 
+def own_flow(data: Dataset, device: torch.device, trajectory: int = 0) -> Flow | None:
+    """The example flow that made this trajectory, if the data still hold all of its frames."""
+    flow = flow_for(data.fields, data.grid_of(trajectory), data.parameters(trajectory), device)
+    if (
+        flow is not None
+        and data.forcing_fields in ((), () if flow.static_channels else (FORCE_FIELD,))
+        and data.static_channels == flow.static_channels
+        and np.allclose(np.diff(data.times(trajectory)), flow.interval, rtol=1e-3)
+    ):
+        return flow
+    return None
+
+
+def has_solver(data: Dataset, device: torch.device) -> bool:
+    return all(own_flow(data, device, index) for index in range(data.trajectory_count))
+
+
 class Solver(Surrogate):
-    """Takes a model's place, with no networks."""
+    """Takes a model's place, with no networks. It runs on the stored grid."""
 
     def __init__(self, data: Dataset, device: torch.device) -> None:
         split = splits.split_pairs(data)
@@ -53,13 +89,32 @@ class Solver(Surrogate):
                 provenance=Provenance(fingerprint=splits.fingerprint(data, split)),
             )
         )
-        flow = own_flow(data, device)
-        assert flow is not None and flow.step_on_stored_grid is not None
-        self.advance, self.lag = flow.step_on_stored_grid, data.lag
+        self.restarts: dict[tuple, tuple[Restart, float]] = {}
         self.to(device)
 
     def step(self, sources: Sources, executor: Executor) -> Prediction:
-        frame = sources["state"].read(0, whole(self.grid.shape)).to(self.device)
-        for _ in range(self.lag):
-            frame = self.advance(frame)
-        return Prediction(HeldFrames(frame[None], self.grid))
+        given = {
+            name: sources[name].read(0, whole(self.grid.shape)).to(self.device)
+            for name in ("state", "static", "forcing", "parameters")
+            if name in sources
+        }
+        varied = given["parameters"][:, 0, 0, 0].tolist() if self.problem.varied else []
+        solver, interval = self._restart(varied)
+        solver.load(given["state"].float(), given.get("static"))
+        if "forcing" in given:
+            solver.drive(given["forcing"].float())
+        for _ in range(round(self.interval / interval)):
+            steps = solver.safe_steps(interval)
+            for _ in range(steps):
+                solver.step(interval / steps)
+        return Prediction(HeldFrames(solver.frame()[None], self.grid))
+
+    def _restart(self, varied: list[float]) -> tuple[Restart, float]:
+        problem, key = self.problem, (self.grid.shape, *varied)
+        if key not in self.restarts:
+            parameters = {name: low for name, (low, _) in problem.parameters.items()}
+            parameters |= zip(problem.varied, varied, strict=True)
+            flow = flow_for(problem.fields, self.grid, parameters, self.device)
+            assert flow is not None
+            self.restarts[key] = flow.restart(1), flow.interval
+        return self.restarts[key]
