@@ -173,10 +173,11 @@ def test_zarr_from_xarray_packed_and_with_a_decreasing_axis(tmp_path, version):
     assert_array_equal(data.read_static(whole(SHAPE))[0], building())
 
 
-def test_named_components_in_another_order_and_times_in_minutes(tmp_path):
+@pytest.mark.parametrize("kind", ["NETCDF3_64BIT", "NETCDF4"])
+def test_named_components_in_another_order_and_times_in_minutes(tmp_path, kind):
     velocity = ("time", "component", *"xyz"), FRAMES[:, 2::-1]
     lines = {"time": ("time", TIMES, {"units": "minutes"}), "component": list("zyx")}
-    xarray.Dataset({"U": velocity}, lines).to_netcdf(tmp_path / "a.nc")
+    xarray.Dataset({"U": velocity}, lines).to_netcdf(tmp_path / "a.nc", format=kind)
     data = open_dataset(tmp_path / "a.nc")
     assert data.channels == VELOCITY
     assert_array_equal(all_frames(data), FRAMES[:, :3])

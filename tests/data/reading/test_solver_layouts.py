@@ -487,3 +487,14 @@ def test_averages_are_known_by_their_attributes_and_a_mask_by_its_shape(tmp_path
     assert data.trajectory_count == 1
     assert_array_equal(all_frames(data), FRAMES)
     assert_array_equal(solids_of(data), building())
+
+
+def test_a_field_named_after_an_axis_is_no_mesh(tmp_path):
+    lines = dict(zip("xyz", COORDINATES, strict=True))
+    fields = {"T": FRAMES[0, 0], "Z": FRAMES[0, 1]}
+    for path in (
+        write_netcdf(tmp_path / "a.nc", lines | {k: ("x y z", v) for k, v in fields.items()}),
+        write_hdf5(tmp_path / "b.h5", lines | fields),
+        write_hdf5(tmp_path / "c.h5", fields),
+    ):
+        assert_array_equal(open_dataset(path).frame(0), FRAMES[0, :2])

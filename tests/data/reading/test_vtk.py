@@ -239,3 +239,18 @@ def test_vtkhdf_is_read_as_vtk_reads_it(tmp_path):
     assert np.ravel([(line[0], line[-1]) for line in data.grid.coordinates]).tolist() == list(
         image.GetBounds()
     )
+
+
+def test_binary_with_metadata_is_read_in_place(tmp_path):
+    grid = make_grid("ImageData", FRAMES[0])
+    for axis in range(3):
+        grid.GetPointData().GetVectors().SetComponentName(axis, "XYZ"[axis])
+    data = open_dataset(path := write(tmp_path / "a.vtk", grid, "legacy binary"))
+    assert {variable.array.path for variable in data.store.variables.values()} == {path}
+    assert_array_equal(data.frame(0), FRAMES[0])
+
+
+def test_text_as_windows_saves_it(tmp_path):
+    path = write(tmp_path / "a.vtk", make_grid("RectilinearGrid", FRAMES[0]), "legacy text")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert_allclose(open_dataset(path).frame(0), FRAMES[0], rtol=1e-5)

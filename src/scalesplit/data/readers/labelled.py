@@ -31,14 +31,16 @@ def describe(
     wanted: Sequence[str] | None,
 ) -> Contents:
     dimensions = Dimensions(arrays)
-    spans = {a: [*map(dimensions.of(a).count, "xyz")] for a in arrays if not meshes.is_mesh(a)}
+    points = meshes.meshes_in(arrays)
+    others = (array for array in arrays if not meshes.is_position(array, points))
+    spans = {array: [*map(dimensions.of(array).count, "xyz")] for array in others}
     fields = [array for array, counts in spans.items() if counts == [1, 1, 1] and not array.is_text]
     if not fields:
         raise not_3d(path, "2D data, with no variable over x, y and z")
     cells = [dimensions.of_cells(fields, axis, wanted) for axis in range(3)]
     lines = [dimensions.positions(name) for name in cells]
-    for axis, line in enumerate(meshes.find_coordinates(path, [a for a in arrays if a.shape[2:]])):
-        lines[axis] = line if lines[axis] is None else lines[axis]
+    for letter, mesh in points.items():
+        lines["xyz".index(letter)] = meshes.mesh_line(path, mesh)
     # PALM's lowest level is the surface itself, not a cell.
     if surface := cells[2] == "zu_3d" and lines[2] is not None and lines[2][0] <= 0:
         lines[2] = np.asarray(lines[2])[1:]

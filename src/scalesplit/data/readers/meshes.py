@@ -1,14 +1,14 @@
 """Coordinates that are stored as lines, as the position of every point, or as a spacing."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from scalesplit.data.naming import plain
-from scalesplit.data.readers.contents import Coordinates, LazyArray, NoVolumeError
+from scalesplit.data.readers.contents import Coordinates, LazyArray, not_3d
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
 
@@ -20,26 +20,40 @@ def is_line(array: Stored) -> bool:
     return len(array.shape) <= 1 or (len(array.shape) == 2 and 1 in array.shape)
 
 
-def is_mesh(array: Stored) -> bool:
-    return len(array.shape) == 3 and bool(_NAME.fullmatch(plain(array.leaf)))
+def _by_axis(arrays: Iterable[Stored]) -> dict[str, Stored]:
+    return {name[1]: a for a in reversed([*arrays]) if (name := _NAME.fullmatch(plain(a.leaf)))}
 
 
-def _by_axis(arrays: Sequence[Stored]) -> dict[str, Stored]:
-    fitting = (a for a in reversed(arrays) if a.shape and (is_line(a) or is_mesh(a)))
-    return {name[1]: a for a in fitting if (name := _NAME.fullmatch(plain(a.leaf)))}
+def _lines(arrays: Sequence[Stored]) -> dict[str, Stored]:
+    return _by_axis(array for array in arrays if array.shape and is_line(array))
+
+
+def meshes_in(arrays: Sequence[Stored]) -> dict[str, Stored]:
+    """The positions of all points. A lone Z is a field, unless nothing else gives that axis."""
+    found, lines = _by_axis(array for array in arrays if len(array.shape) == 3), _lines(arrays)
+    if len(found) < 3:
+        found = {axis: found[axis] for axis in found.keys() - lines if len(found | lines) == 3}
+    return found
+
+
+def is_position(array: Stored, meshes: Mapping[str, Stored]) -> bool:
+    """Whether it is one of `meshes`, or their like for the cells' corners."""
+    return len(array.shape) == 3 and bool(_by_axis([array]).keys() & meshes)
+
+
+def mesh_line(path: Path, mesh: Stored) -> np.ndarray:
+    return mesh.positions(varying_line(path, mesh.array)[1])
 
 
 def find_coordinates(path: Path, arrays: Sequence[Stored]) -> Coordinates:
-    found = {
-        axis: array.positions(varying_line(path, array.array)[1] if is_mesh(array) else None)
-        for axis, array in _by_axis(arrays).items()
-    }
+    found = {axis: mesh_line(path, mesh) for axis, mesh in meshes_in(arrays).items()}
+    found |= {axis: line.positions() for axis, line in _lines(arrays).items()}
     return tuple(map(found.get, "xyz"))
 
 
 def stored_order(path: Path, arrays: Sequence[Stored], shapes: set[tuple[int, ...]]) -> str | None:
     """The order of the axes, where meshes of the shape of a field show it."""
-    meshes = {axis: a for axis, a in _by_axis(arrays).items() if is_mesh(a) and a.shape in shapes}
+    meshes = {axis: mesh for axis, mesh in meshes_in(arrays).items() if mesh.shape in shapes}
     order = {varying_line(path, mesh.array)[0]: axis for axis, mesh in meshes.items()}
     return "".join(order[axis] for axis in range(3)) if len(order) == 3 else None
 
@@ -51,7 +65,7 @@ def varying_line(path: Path, mesh: LazyArray) -> tuple[int, np.ndarray]:
     axis = int(np.argmax([np.ptp(line) for line in lines]))
     expected = np.broadcast_to(np.moveaxis(lines[axis][:, None, None], 0, axis), mesh.shape)
     if len(lines[axis]) < 2:
-        raise NoVolumeError(f"{path} holds 2D data; only 3D grids are read.")
+        raise not_3d(path, "2D data")
     for plane in np.linspace(0, mesh.shape[0] - 1, 4).astype(int).tolist():
         errors = np.abs(mesh[plane, slice(None), slice(None)] - expected[plane])
         if not errors.max() <= 1e-2 * np.abs(np.diff(lines[axis])).min():

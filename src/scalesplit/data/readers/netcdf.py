@@ -37,6 +37,12 @@ def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
                 arrays.append(
                     Stored(name, array, variable.dimensions, attributes, dtype.kind == "U")
                 )
+            elif variable.dimensions[:-1] == (name,):
+                # NetCDF 3 spells the labels of a dimension out in characters.
+                variable.set_auto_chartostring(False)
+                arrays.append(
+                    Stored(name, netCDF4.chartostring(variable[:]), (name,), is_text=True)
+                )
         return arrays, dict(file.__dict__)
 
 

@@ -24,6 +24,8 @@ def apply_side_files(contents: Sequence[Contents], files: Sequence[Path]) -> lis
             arrays = [replace(array, name=array.name or path.stem) for array in stored_arrays(path)]
             lines = enumerate(meshes.find_coordinates(path, arrays) if lacks_grid else ())
             found = {axis: line for axis, line in lines if line is not None}
+            if lacks_grid and path.stem.lower() in tuple("xyz") and len(arrays[0].shape) == 3:
+                found = {"xyz".index(path.stem.lower()): meshes.mesh_line(path, arrays[0])}
             clocks = [array.times()[0] for array in arrays if unlabelled.is_clock(array)]
         coordinates |= found
         if (clocks and _set_times(contents, clocks[0], path)) or found:

@@ -28,9 +28,11 @@ def describe(
     """Numbered groups are frames, or trajectories if they hold several frames each."""
     numeric = [array for array in arrays if not array.is_text]
     clocks = {array.name.rpartition("/")[0]: array for array in numeric if is_clock(array)}
+    points = meshes.meshes_in(numeric)
+    volumes = [a for a in numeric if a.shape[2:] and not meshes.is_position(a, points)]
     # Alone in a file, x is a mesh only beside y and z.
-    is_mesh = plain(naming.label) in tuple("xyz") and set("xyz") <= set(map(plain, naming.fellows))
-    volumes = [a for a in numeric if a.shape[2:] and not (meshes.is_mesh(a) if a.name else is_mesh)]
+    if plain(naming.label) in tuple("xyz") and set("xyz") <= set(map(plain, naming.fellows)):
+        volumes = [array for array in volumes if array.name]
     coordinates = meshes.find_coordinates(path, numeric)
     if not volumes or [line is None for line in coordinates] == [False, False, True]:
         raise NoVolumeError(f"{path} {NO_VOLUME}")

@@ -88,7 +88,9 @@ def _in_place(file: BinaryIO, path: Path, shapes: list[tuple[int, ...]]) -> list
                 return None
         elif len(words) == 3 and words[1] == str(math.prod(shapes[cells])):
             name, width, kind = key, words[0], words[2]
-        elif key in ("", "FIELD"):
+        elif key in ("", "FIELD", "METADATA"):
+            while key == "METADATA" and file.readline(1024).strip():
+                pass
             continue
         else:
             return None

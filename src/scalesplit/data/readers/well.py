@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from scalesplit.data.readers.contents import Contents, Index, LazyArray, Variable
+from scalesplit.data.readers.contents import Contents, Index, LazyArray, Variable, not_3d
 from scalesplit.data.readers.hdf5_array import Hdf5Array, small, texts
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
@@ -24,9 +24,9 @@ def describe(file: h5py.File, path: Path) -> Contents:
     dimensions = file["dimensions"]
     names = texts(dimensions.attrs["spatial_dims"])
     if len(names) != 3:
-        raise ScaleSplitError(f"{path} holds {len(names)}D data; only 3D grids are read.")
+        raise not_3d(path, f"{len(names)}D data")
     if (kind := texts(file.attrs.get("grid_type", "cartesian"))[0]).lower() != "cartesian":
-        raise ScaleSplitError(f"{path} has a {kind} grid; only Cartesian grids are read.")
+        raise not_3d(path, f"a {kind} grid")
     coordinates = [np.atleast_2d(small(dimensions[name])) for name in names]
     if any(np.any(values != values[0]) for values in coordinates):
         raise ScaleSplitError(f"{path}: its trajectories have different grids.")
