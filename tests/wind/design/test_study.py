@@ -1,7 +1,6 @@
 """Whole studies with a model whose answers are known: their numbers, files and page."""
 
 import io
-import json
 import shutil
 import sys
 
@@ -12,8 +11,11 @@ import pytest
 import rasterio
 import trimesh
 import xarray
+from browser import opened, requested
 from PIL import Image
 from scipy import ndimage
+from selenium.webdriver import ActionChains
+from selenium.webdriver.support.select import Select
 
 import scalesplit
 from scalesplit import ScaleSplitError
@@ -258,26 +260,7 @@ def test_a_simulation_serves_any_site_and_marks_nothing_as_uncertain(tmp_path, f
 
 
 def test_the_page_in_a_browser(study, files):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver on PATH")
-    from selenium import webdriver
-    from selenium.webdriver.support.select import Select
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for flag in (
-        "headless=new",
-        "no-sandbox",
-        "disable-dev-shm-usage",
-        "disable-background-networking",
-    ):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        browser.set_window_size(1200, 1400)
-        browser.get_log("performance")
-        browser.get(address := (files / "out" / "wind.html").as_uri())
+    with opened(files / "out" / "wind.html") as browser:
         text = browser.find_element("tag name", "body").text
         assert NAME in text and "<i>design.stl" in text and "screening tool" in text
 
@@ -302,17 +285,9 @@ def test_the_page_in_a_browser(study, files):
         )
         metres = len(study.maps.x) * bar.rect["width"] / frame.rect["width"]
         assert metres == pytest.approx(float(bar.text.removesuffix(" m")), rel=0.05)
-        webdriver.ActionChains(browser).move_to_element(frame).perform()
+        ActionChains(browser).move_to_element(frame).perform()
         readout = browser.find_element("css selector", "#safety-map output").text
         assert readout.startswith(f"x = {EAST}.")
 
         assert browser.get_log("browser") == []
-        events = [
-            json.loads(entry["message"])["message"] for entry in browser.get_log("performance")
-        ]
-        asked = {
-            event["params"]["request"]["url"]
-            for event in events
-            if event["method"] == "Network.requestWillBeSent"
-        }
-        assert {url for url in asked if not url.startswith(("data:", "chrome"))} == {address}
+        assert requested(browser) == {browser.current_url}

@@ -171,8 +171,8 @@ class WindAssessment:
         speeds = self.maps["mean_speed"].values[:, near]
         columns: dict[str, list[Cell]] = {
             "wind from": list(map(direction_name, winds.directions)),
-            "time (%)": (100 * winds.shares).round(2).tolist(),
-            f"approach at {winds.reference_height:g} m (m/s)": winds.speeds.round(2).tolist(),
+            "time (%)": (100 * winds.shares).tolist(),
+            f"approach at {winds.reference_height:g} m (m/s)": winds.speeds.tolist(),
             "mean near the buildings (m/s)": speeds.mean(axis=1).tolist(),
             "highest mean (m/s)": speeds.max(axis=1).tolist(),
         }

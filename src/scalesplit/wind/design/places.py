@@ -23,8 +23,7 @@ SPOT_DISTANCE = 30.0
 def bad_spots(site: Site, maps: xarray.Dataset, criterion: Criterion) -> list[Place]:
     """The peaks of the unsafe or windy ground near the buildings, the worst first."""
     comfort, safety = maps["comfort_class"].values, maps["safety_class"].values
-    limit = criterion.comfort.limits[criterion.comfort.first_bad - 1]
-    often = maps["comfort_exceedance"].sel(comfort_threshold=limit.speed).values
+    often = maps["comfort_exceedance"].values[-1]
     bad = site.near & ((comfort >= criterion.comfort.first_bad) | (safety > 0))
     severity = np.where(bad, 100 * safety + 10 * comfort + often, -1)
     reach = SPOT_DISTANCE / site.scale / site.lattice.cell
