@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from scalesplit.wind.rollouts.options import wind_options
     from scalesplit.wind.rollouts.predict import predict_wind
     from scalesplit.workflows.simulate import simulate
+    from scalesplit.workflows.statistics import statistics
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
 _HOMES = {
@@ -45,6 +46,7 @@ _HOMES = {
     "predict_wind": "wind.rollouts.predict",
     "register_network": "model.networks.custom",
     "simulate": "workflows.simulate",
+    "statistics": "workflows.statistics",
     "train": "training.trainer",
     "wind_options": "wind.rollouts.options",
 }
@@ -69,6 +71,7 @@ __all__ = [
     "predict_wind",
     "register_network",
     "simulate",
+    "statistics",
     "train",
     "wind_options",
 ]

@@ -59,7 +59,7 @@ def predict(
     ] = None,
     statistics: Annotated[
         bool,
-        Option("--statistics", help="Write wind statistics, not frames.", rich_help_panel="Wind"),
+        Option("--statistics", help="Write statistics, not frames; with buildings, the wind's."),
     ] = False,
     spin_up: Annotated[
         int | None,
@@ -87,6 +87,25 @@ def predict(
     from scalesplit.wind.rollouts.predict import predict_wind
 
     model = load(run, parent=parent, device=device, precision=precision)
+    if statistics and not (model.problem.has_solids or buildings or wind.model_fields_set):
+        from scalesplit.workflows.statistics import statistics as gather
+
+        gather(
+            open_for(model, data, every_frame=True, **reading),
+            model,
+            out=out,
+            start=start,
+            steps=steps,
+            spin_up=spin_up or 0,
+            trajectory=trajectory,
+            members=members,
+            seed=seed,
+            extrapolate=extrapolate,
+            memory=memory,
+            overwrite=overwrite,
+        )
+        print(out)
+        return
     lengths = {"steps": steps, "spin_up": spin_up, "members": members}
     frames_only = {} if statistics else {"seed": seed, "extrapolate": extrapolate}
     written = (predict_wind if statistics else predict_to_file)(

@@ -38,6 +38,8 @@ class Start:
     forced_steps: int | None = None
     # Of the random draws; None gives the best estimate.
     seed: tuple[int, ...] | None = None
+    # The steps that led to this state, from which the forcing and the draws go on.
+    elapsed: int = 0
 
     def held(self, workspace: Workspace) -> "Start":
         """With its frames in memory, where they fit."""
@@ -47,6 +49,11 @@ class Start:
             static=self.static and workspace.hold(self.static),
             previous=self.previous and workspace.hold(self.previous),
         )
+
+    def advanced(self, model: SplitModel, prediction: Prediction) -> "Start":
+        """One step on."""
+        previous = self.state if model.specification.architecture.previous else None
+        return replace(self, state=prediction.state, previous=previous, elapsed=self.elapsed + 1)
 
     def within_forcing(self, steps: int) -> int:
         """So many steps, or as many as the forcing is known for."""
@@ -133,24 +140,25 @@ def rollout(
     start: Start,
     intervals: Sequence[float] | np.ndarray,
     workspace: Workspace,
+    *,
+    may_compile: bool = True,
 ) -> Iterator[Prediction]:
     """Yield each step's prediction, whose frame is the caller's to read or change.
 
     Raises `DivergedError` instead of yielding a frame that has blown up.
     """
     start = start.held(workspace)
-    takes_previous, compiled = model.specification.architecture.previous, False
+    compiled = False
     gains = any(operator.network.gains_by_compiling(model.device) for operator in model.operators)
     for step, interval in enumerate(intervals):
         began = time.perf_counter()
         with compilation(compiled):
-            prediction = model.step(start.sources(model, step, interval), workspace)
+            prediction = model.step(start.sources(model, start.elapsed, interval), workspace)
         # The first step also pays for libraries setting themselves up.
-        if step == 1 and gains:
+        if step == 1 and gains and may_compile:
             left = (time.perf_counter() - began) * (len(intervals) - 2)
             compiled = left > SECONDS_WORTH_COMPILING and can_compile(model.device.type)
         for region in workspace.regions(model.grid, len(model.channels)):
-            require_bounded(model, prediction.state.read(0, region), step + 1)
-        previous = start.state if takes_previous else None
-        start = replace(start, state=prediction.state, previous=previous)
+            require_bounded(model, prediction.state.read(0, region), start.elapsed + 1)
+        start = start.advanced(model, prediction)
         yield prediction

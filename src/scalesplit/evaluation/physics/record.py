@@ -13,7 +13,6 @@ from scalesplit.memory import Budget
 from scalesplit.model.frames import Frames
 from scalesplit.model.specification import Problem
 
-SHELLS = "shells"
 # Averages are taken at about this many steps of the compared rollout, and as many after it.
 AVERAGED_STEPS = 15
 
@@ -30,8 +29,8 @@ class Physics:
             if field.rank == 1 and field.name in (VELOCITY, MAGNETIC_FIELD)
         }
         self.axes = scales.even_axes(grid)
-        self.suits_shells = all(grid.periodic) and len(self.axes) == 3 and not problem.has_solids
-        needed = scales.SHELL_COPIES * problem.dtype.itemsize * math.prod(grid.shape)
+        needed = scales.shell_bytes(grid, problem.dtype, problem.has_solids)
+        self.suits_shells = needed > 0
         self.uses_shells = self.suits_shells and 1.5 * needed <= budget.spare
         # The memory that held frames must leave free.
         self.reserve = needed * self.uses_shells
@@ -69,14 +68,7 @@ class Physics:
                 self._add_spectra(field, ERROR, error, moment)
 
     def _add_spectra(self, field: str, source: str, frames: Frames, moment: RolloutStep) -> None:
-        channels = self.vectors[field]
-        if self.uses_shells:
-            spectra = {SHELLS: scales.shell_spectrum(frames, channels)}
-        else:
-            spectra = {
-                AXES[axis]: scales.line_spectrum(frames, channels, moment.solids, axis)
-                for axis in self.axes
-            }
+        spectra = scales.spectra(frames, self.vectors[field], moment.solids, self.uses_shells)
         for direction, spectrum in spectra.items():
             self.spectra[field, direction, moment.step][source] = spectrum
 

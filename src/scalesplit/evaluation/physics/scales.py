@@ -1,5 +1,6 @@
 """How a vector field's energy is spread over scales: spectra and structure functions."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,12 +12,13 @@ from torch import Tensor
 
 from scalesplit.evaluation.errors import fluid_in
 from scalesplit.evaluation.physics.gradients import BLOCK_CELLS, cell_volumes
-from scalesplit.grid.grid import Grid
+from scalesplit.grid.grid import AXES, Grid
 from scalesplit.grid.regions import blocks
 from scalesplit.model.frames import Frames
 
 # One component, its transform and the transform's workspace.
 SHELL_COPIES = 4
+SHELLS = "shells"
 ORDERS = (2, 3, 4)
 CPU = torch.device("cpu")
 
@@ -38,33 +40,56 @@ def even_axes(grid: Grid) -> list[int]:
     return [axis for axis in range(3) if not grid.is_stretched(axis) and grid.shape[axis] >= 4]
 
 
+def shell_bytes(grid: Grid, dtype: torch.dtype, has_solids: bool) -> int:
+    """The memory that sums over shells need; 0 for a domain that has no shells."""
+    suits = all(grid.periodic) and len(even_axes(grid)) == 3 and not has_solids
+    return SHELL_COPIES * dtype.itemsize * math.prod(grid.shape) * suits
+
+
+def spectra(
+    frames: Frames, channels: slice, solids: Frames | None, uses_shells: bool
+) -> dict[str, Spectrum]:
+    """By SHELLS, or by the name of each axis that has one."""
+    if uses_shells:
+        return {SHELLS: shell_spectrum(frames, channels)}
+    axes = even_axes(frames.grid)
+    return {AXES[axis]: line_spectrum(frames, channels, solids, axis) for axis in axes}
+
+
 def shell_spectrum(frames: Frames, channels: slice) -> Spectrum:
     """Sums over spherical shells, for a periodic box of even spacing whose sides may differ."""
     grid = frames.grid
-    x, y, z = (
-        2 * torch.pi * frequencies(size, spacing, dtype=torch.float64)
-        for frequencies, size, spacing in zip(
-            (torch.fft.fftfreq, torch.fft.fftfreq, torch.fft.rfftfreq),
-            grid.shape,
-            grid.spacing,
-            strict=True,
-        )
-    )
     step = 2 * math.pi / np.multiply(grid.shape, grid.spacing).min()
-    count = round(math.hypot(*(axis.abs().max() for axis in (x, y, z))) / step) + 2
+    count = round(math.hypot(*(axis.abs().max() for axis in _wavenumbers(grid))) / step) + 2
     energy = torch.zeros(count, dtype=torch.float64)
-    planes = max(BLOCK_CELLS // (len(y) * len(z)), 1)
+    planes = max(BLOCK_CELLS // math.prod(grid.shape[1:]), 1)
     for channel in range(channels.start, channels.stop):
         values = torch.empty(grid.shape, dtype=frames.dtype)
         for region in blocks(grid.shape, BLOCK_CELLS):
             values[region] = frames.read(0, region)[channel]
         values = torch.fft.rfftn(values, norm="forward")
-        for slab, along_x in zip(values.split(planes), x.split(planes), strict=True):
-            shells = ((along_x[:, None, None] ** 2 + y[:, None] ** 2 + z**2).sqrt() / step).round()
-            power = _power(slab, grid.shape[2])
-            energy += torch.bincount(shells.long().flatten(), power.flatten(), count)
-        del values, slab
+        for first in range(0, grid.shape[0], planes):
+            power = _power(values[first : first + planes], grid.shape[2])
+            energy += torch.bincount(_shells(grid, first, planes, step), power.flatten(), count)
+        del values
     return Spectrum(step * np.arange(count), energy.numpy() / step)
+
+
+@functools.lru_cache(maxsize=1)
+def _wavenumbers(grid: Grid) -> list[Tensor]:
+    transforms = torch.fft.fftfreq, torch.fft.fftfreq, torch.fft.rfftfreq
+    return [
+        2 * torch.pi * frequencies(size, spacing, dtype=torch.float64)
+        for frequencies, size, spacing in zip(transforms, grid.shape, grid.spacing, strict=True)
+    ]
+
+
+@functools.lru_cache(maxsize=8)
+def _shells(grid: Grid, first: int, planes: int, step: float) -> Tensor:
+    """The shell of each mode in some planes of the transform."""
+    x, y, z = _wavenumbers(grid)
+    radii = (x[first : first + planes, None, None] ** 2 + y[:, None] ** 2 + z**2).sqrt()
+    return (radii / step).round().long().flatten()
 
 
 def line_spectrum(frames: Frames, channels: slice, solids: Frames | None, axis: int) -> Spectrum:
@@ -114,7 +139,10 @@ def _power(coefficients: Tensor, size: int) -> Tensor:
     """Half the squared amplitudes, counting twice the modes whose mirror images are not stored."""
     modes = torch.arange(coefficients.shape[-1])
     share = torch.where((modes == 0) | (2 * modes == size), 0.5, 1.0)
-    return share * (coefficients.real.double().square() + coefficients.imag.double().square())
+    real, imaginary = (
+        part.to(torch.float64, copy=True) for part in (coefficients.real, coefficients.imag)
+    )
+    return real.square_().addcmul_(imaginary, imaginary).mul_(share.double())
 
 
 def _lines(

@@ -37,28 +37,45 @@ class Densities(NamedTuple):
 
 
 def averages(blocks: Iterable[Samples]) -> Averages:
+    return from_raw(raw_averages(blocks))
+
+
+def raw_averages(blocks: Iterable[Samples]) -> Float[np.ndarray, " 8"]:
+    """The mean powers behind `Averages`, which can be averaged over time as well."""
     totals = torch.zeros(10, dtype=torch.float64)
     for vector, volume, gradient, clear in blocks:
-        gradient, clear = gradient.to(torch.float64, copy=True), clear.double()
+        totals[0] += volume.sum()
+        totals[1] += (vector.double().square_() @ volume.double()).sum()
+        if not len(clear):
+            continue
+        # In units of the largest, fourth powers fit float32 whatever the data's units are.
+        unit = torch.stack(gradient.aminmax()).abs().max().clamp(min=torch.finfo().tiny)
+        gradient = gradient / unit
         diagonal = torch.stack([gradient[axis, axis] for axis in range(3)])
         curl = torch.stack([gradient[i, j] - gradient[j, i] for i, j in ((2, 1), (0, 2), (1, 0))])
         squared = diagonal.square()
         powers = diagonal, squared, squared * diagonal, squared.square()
-        terms = curl.square(), diagonal.sum(0).square(), gradient.square_(), *powers
-        fluid = volume.double().sum(), (vector.double().square() @ volume.double()).sum()
-        totals += torch.stack([*fluid, clear.sum(), *((term @ clear).sum() for term in terms)])
-    curl, divergence, everything = totals[3:6] / totals[2]
-    first, second, third, fourth = totals[6:] / (3 * totals[2])
+        terms = curl.square_(), diagonal.sum(0).square_(), gradient.square_(), *powers
+        sums = torch.stack([term.mul_(clear).sum() for term in terms]).double()
+        totals[2] += clear.sum()
+        totals[3:] += sums * unit.double() ** torch.tensor([2, 2, 2, 1, 2, 3, 4])
+    return torch.cat([totals[1:2] / totals[0], totals[3:] / totals[2]]).numpy()
+
+
+@np.errstate(all="ignore")
+def from_raw(raw: Float[np.ndarray, " 8"]) -> Averages:
+    square, curl, divergence, everything = raw[:4]
+    first, second, third, fourth = raw[4:] / 3
     variance = second - first**2
     third, fourth = (
         third - 3 * first * second + 2 * first**3,
         fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4,
     )
     return Averages(
-        energy=float(totals[1] / totals[0] / 2),
+        energy=float(square / 2),
         enstrophy=float(curl / 2),
-        divergence=float((divergence / everything).sqrt()),
-        deviation=float(variance.sqrt()),
+        divergence=float(np.sqrt(divergence / everything)),
+        deviation=float(np.sqrt(variance)),
         skewness=float(third / variance**1.5),
         flatness=float(fourth / variance**2),
     )

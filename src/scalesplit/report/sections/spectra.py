@@ -4,8 +4,7 @@ import numpy as np
 
 from scalesplit.data.fields import MAGNETIC_FIELD, VELOCITY
 from scalesplit.evaluation.driver import SIMULATION, SURROGATE
-from scalesplit.evaluation.physics.record import SHELLS
-from scalesplit.evaluation.physics.scales import ORDERS
+from scalesplit.evaluation.physics.scales import ORDERS, SHELLS
 from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Curve, Section

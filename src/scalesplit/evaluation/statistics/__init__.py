@@ -1,0 +1,1 @@
+"""Statistics of a flow over time, each with its sampling error."""
