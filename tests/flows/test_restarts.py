@@ -45,9 +45,9 @@ def test_every_grid_carries_an_alfven_wave(resolution):
     torch.testing.assert_close(advanced(solver, 1.0), exact(1.0), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("direction", [270, 30])
+@pytest.mark.parametrize("direction", [270, 0, 33.5, 200])
 def test_the_urban_solver_goes_on_from_a_frame_as_if_it_had_not_stopped(direction):
-    flow = urban.create(size=16, seed=0, device=CPU, directions=(180, 270, 30))
+    flow = urban.create(size=16, seed=0, device=CPU)
     original = urban.start_solver(flow.grid, direction, 0, 0, CPU)
     original.advance(flow.interval)
     start, static = original.frame(), original.solid[None].float()

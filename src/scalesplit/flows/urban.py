@@ -110,9 +110,8 @@ def create(
         static = np.stack([solid, signed_distance(solid, grid.spacing, grid.periodic)])
         return Trajectory(frames(solver), torch.from_numpy(static).to(device))
 
-    def winds(on: Grid) -> Float[Tensor, "direction 2 z"]:
-        profiles = np.stack([inflow_profile(on, direction) for direction in directions])
-        return torch.tensor(profiles, dtype=torch.float32, device=device)
+    def inflow(on: Grid, direction: float) -> Float[Tensor, "2 z"]:
+        return torch.tensor(inflow_profile(on, direction), dtype=torch.float32, device=device)
 
     return Flow(
         grid=grid,
@@ -125,7 +124,7 @@ def create(
             **{f"wind_direction_{place}": angle for place, angle in enumerate(directions)},
         },
         trajectory=trajectory,
-        restart=lambda resolution: UrbanRestart(grid, resolution, winds, PHYSICS),
+        restart=lambda resolution: UrbanRestart(grid, resolution, inflow, PHYSICS),
         resolutions=usable(size, RESTART_RESOLUTIONS),
         static_channels=(SOLID, DISTANCE),
     )

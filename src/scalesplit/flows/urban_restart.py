@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -14,8 +14,8 @@ from scalesplit.flows.urban_pressure import Cells
 from scalesplit.flows.urban_solver import COMPILE_FROM_CELLS, COURANT, WindSolver
 from scalesplit.grid.grid import Grid
 
-# The inflow of each direction that the flow has, on a given grid.
-Winds = Callable[[Grid], Float[Tensor, "direction 2 z"]]
+# The inflow on a grid, for the direction that it comes from.
+Inflow = Callable[[Grid, float], Float[Tensor, "2 z"]]
 # A cell with less air than this around it has no value of its own.
 LEAST_AIR = 1e-6
 
@@ -23,7 +23,7 @@ LEAST_AIR = 1e-6
 class UrbanRestart(Restart):
     """The inflow is steady and a frame tells the whole state, so the stored grid loses nothing."""
 
-    def __init__(self, stored: Grid, resolution: float, winds: Winds, physics: Physics) -> None:
+    def __init__(self, stored: Grid, resolution: float, inflow: Inflow, physics: Physics) -> None:
         x, y, z = (round(resolution * length) for length in stored.shape)
         dx, dy, dz = (
             width * length / cells
@@ -33,25 +33,24 @@ class UrbanRestart(Restart):
             (x, y, z), (dx, dy, dz), periodic=stored.periodic, origin=(dx / 2, dy / 2, dz / 2)
         )
         self.shape, self.stored, self.physics = self.grid.shape, stored, physics
-        self.stored_winds, self.winds = winds(stored), winds(self.grid)
-        self.site: tuple[int, Tensor] | None = None
+        self.inflow = inflow
+        self.site: tuple[float, Tensor] | None = None
 
     def load(self, frame: Frame, static: Frame | None = None) -> None:
         assert static is not None
         self.solid = static[0] > 0.5
-        # The wind under the lid tells which of the directions this trajectory has.
-        aloft = frame[1:3, ..., -1].mean((1, 2))
-        direction = int((self.stored_winds[..., -1] - aloft).norm(dim=1).argmin())
+        east, north = (inlet_speed(frame[1 + axis], self.solid, axis) for axis in range(2))
+        # Rounded so that a wind along one axis has exactly no part along the other.
+        direction = round(math.degrees(math.atan2(-east, -north)), 2) % 360
         air = self._averaged((~self.solid).to(frame))
         if not (self.site and self.site[0] == direction and self.site[1].equal(self.solid)):
             # A coarser grid is compiled whenever the stored one is.
             compiled = math.prod(self.stored.shape) >= COMPILE_FROM_CELLS
-            self.solver = WindSolver(
-                air < 0.5, self.grid.spacing, self.winds[direction], self.physics, compiled
-            )
+            wind = self.inflow(self.grid, direction)
+            self.solver = WindSolver(air < 0.5, self.grid.spacing, wind, self.physics, compiled)
             self.site = direction, self.solid
             self.nearby_air = self._refined((~self.solver.solid).to(frame)[None]).clamp(LEAST_AIR)
-        inflow = [*self.stored_winds[direction], frame.new_zeros(1)]
+        inflow = [*self.inflow(self.stored, direction), frame.new_zeros(1)]
         faces = [
             self._averaged(faces_from_centres(frame[1 + axis], axis, inflow[axis]), axis)
             for axis in range(3)
@@ -96,6 +95,21 @@ def faces_from_centres(centres: Cells, axis: int, inflow: Float[Tensor, " z"]) -
     terms = torch.cat([first, 2 * centres], axis).double().movedim(axis, -1)
     signs = 1 - 2 * (torch.arange(terms.shape[-1], device=terms.device) % 2)
     return ((signs * terms).cumsum(-1) * signs).movedim(-1, axis).to(centres)
+
+
+def inlet_speed(centres: Cells, solid: Bool[Tensor, "x y z"], axis: int) -> float:
+    """One component of the inflow in the lowest layer, which the stored data do not name.
+
+    A building's faces are at rest, so the faces of each row that meets one can be undone from there
+    to both sides. The inlet is the side where all rows agree.
+    """
+    centres, solid = (values[..., 0].movedim(axis, -1) for values in (centres.double(), solid))
+    signs = 1 - 2 * (torch.arange(centres.shape[-1], device=centres.device) % 2)
+    sides = [
+        (2 * signs * values * (walls.cumsum(-1) == 0)).sum(-1)[walls.any(-1)]
+        for values, walls in ((centres, solid), (centres.flip(-1), solid.flip(-1)))
+    ]
+    return float(min(sides, key=lambda faces: float(faces.std())).mean())
 
 
 def _cell_weights(old: int, new: int) -> Float[Tensor, "new old"]:

@@ -80,6 +80,13 @@ def test_the_solver_knows_the_force_only_if_the_data_hold_it(forced):
     assert told < untold / 2
 
 
+def test_the_urban_solver_repeats_its_own_data(tmp_path):
+    path = scalesplit.simulate("urban", tmp_path / "a.h5", size=16, frames=6, directions=[120])
+    data = scalesplit.open_dataset(path)
+    scores = scalesplit.evaluate(Solver(data, CPU), data)
+    assert scores["one_step_nmse"] < 1e-3 * scores["persistence_nmse"]
+
+
 def test_what_cannot_be_charted_is_refused(forced, tmp_path):
     convert(dataset(), tmp_path / "other.h5")
     for data, options, message in (

@@ -31,13 +31,7 @@ def flow_for(
     for kind, example in EXAMPLES.items():
         options: dict = {name: parameters[name] for name in example.parameters & parameters.keys()}
         width = grid.spacing[0]
-        if kind == "urban":
-            size = round(64 * (3 / width) ** 2)
-            names = (f"wind_direction_{place}" for place in range(len(parameters)))
-            options["directions"] = [parameters[name] for name in names if name in parameters]
-            options["layouts"] = round(parameters.get("layouts", 1))
-        else:
-            size = round(2 * math.pi / width)
+        size = round(64 * (3 / width) ** 2 if kind == "urban" else 2 * math.pi / width)
         if size not in SIZES:
             continue
         create = functools.partial(example.create, size=size, seed=0, device=device, **options)
@@ -53,6 +47,8 @@ def flow_for(
             and all(
                 math.isclose(value, parameters.get(name, math.inf), rel_tol=1e-6)
                 for name, value in flow.parameters.items()
+                # Readers leave these out, since a frame shows its own buildings and wind.
+                if not name.startswith(("layouts", "wind_direction"))
             )
         ):
             return flow
