@@ -125,7 +125,7 @@ def test_the_speed_up_is_against_the_solvers_best_setting(error, seconds, expect
         points = [Point(setting=name, nmse=nmse, seconds=cost) for name, nmse, cost in points]
         return Result(method=method, fraction=1, seed=0, status="ok", points=points, **common)
 
-    solver = result("solver-1", ("coarse", 0.1, 1), ("wasteful", 0.2, 50), ("fine", 0.001, 100))
+    solver = result("solver-1", ("coarse", 0.1, 1), ("wasteful", 0.099, 50), ("fine", 0.001, 100))
     section = summarize([solver, result("speed-lag1", ("", error, seconds))])
     assert section.tables["surrogate"].rows[0][5:] == expected
 

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -55,7 +56,8 @@ def entry(
 
 
 def with_lag(data: Dataset, lag: int) -> Dataset:
-    return data if lag == data.lag else open_dataset(**(data.origin or {}) | {"lag": lag})
+    origin: dict[str, Any] = {**(data.origin or {}), "lag": lag}
+    return data if lag == data.lag else open_dataset(**origin)
 
 
 @torch.no_grad()

@@ -22,6 +22,7 @@ from scalesplit.training.warm_start import WarmStart
 
 FRAMES = 8
 LAGS = (1, 2, 4)
+WORTHWHILE_GAIN = 0.05
 # Where the surrogate is beyond either end of the solver's curve, a speed-up is only a bound.
 AT_LEAST, AT_MOST = "at least", "at most"
 
@@ -87,11 +88,11 @@ def _reused_row(study: StudyFolder, run: Path) -> Row:
     return Row(method=f"run-{run.name}-{WarmStart(run).digest[:6]}", finished_run=run)
 
 
-def frontier(points: Sequence[Point]) -> list[Point]:
-    """The settings that are more accurate than every cheaper one, cheapest first."""
+def frontier(points: Sequence[Point], gain: float = 0) -> list[Point]:
+    """The settings that are more accurate than every cheaper one by this share, cheapest first."""
     kept: list[Point] = []
     for point in sorted(points, key=lambda point: (point.seconds, point.nmse)):
-        if not kept or point.nmse < kept[-1].nmse:
+        if not kept or point.nmse < (1 - gain) * kept[-1].nmse:
             kept.append(point)
     return kept
 
@@ -116,7 +117,9 @@ def summarize(results: list[Result]) -> Section:
     frames, persistence = finished[0].rollout_steps or 1, finished[0].rollout_persistence_nmse or 0
     solvers = [result for result in finished if result.method.startswith(SOLVER)]
     models = [result for result in finished if result not in solvers]
-    curve = frontier([point for result in solvers for point in result.points])
+    # A shorter step that gains next to nothing would only make the solver look dearer.
+    shown = [point for result in solvers for point in frontier(result.points, WORTHWHILE_GAIN)]
+    curve = frontier(shown)
     after = f"after {counted(frames, 'frame')}"
     section.notes += [
         f"Errors are test NMSE ×10⁻³ {after}, where persistence has {number(1e3 * persistence)}. "
@@ -124,8 +127,6 @@ def summarize(results: list[Result]) -> Section:
         "know a random force only if the data hold it as forcing.",
         *(f"{result.method}: {result.note}." for result in models if result.note),
     ]
-    # Each grid's longest stable step, and the shorter ones that are worth their cost.
-    shown = [p for result in solvers for p in result.points if p in (result.points[0], *curve)]
     section.tables["solver"] = Table(
         "The solver",
         ["setting", "error", "seconds"],
