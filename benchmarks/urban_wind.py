@@ -31,7 +31,7 @@ TESTS = {
     "held-out layout": (270.0, 1),
 }
 COLUMNS = (
-    *("test", "one-step NMSE", "persistence", "inflow"),
+    *("test", "one-step NMSE", "persistence", "inflow", "error", "training map"),
     *(f"{quantity} bias" for quantity in QUANTITIES),
     *("hit rate", "FAC2", "gust bias if steady"),
 )
@@ -84,22 +84,25 @@ def main(
 
 
 def measure(model: Surrogate, data: Dataset, steps: int) -> Iterator[list[str]]:
-    """With the inflow free and held. The hit rate and FAC2 are of the mean speed.
+    """With the inflow free and held. The errors, hit rate and FAC2 are of the mean speed.
 
     The last figure is the gust bias of a model with the exact mean and no fluctuation at all.
     """
-    scores = scalesplit.evaluate(model, data, steps=1)
+    scores = scalesplit.evaluate(model, data, steps=1, extrapolate=True)
     errors = [f"{scores[key] or float('nan'):.3g}" for key in ("one_step_nmse", "persistence_nmse")]
     for name, inflow in ("free", None), ("held", "start"):
         options = scalesplit.wind_options(steps=steps, inflow=inflow)
-        (case,) = WindStudy(model, data, Workspace(Budget(), model.device), options).cases
+        workspace = Workspace(Budget(), model.device)
+        (case,) = WindStudy(model, data, workspace, options, extrapolate=True).cases
         if case.predicted is None:
             yield [*errors, name, case.failure]
             continue
         mean, gust = case.agreement("mean"), case.agreement("gust")
         biases = [f"{case.agreement(quantity).bias:+.1%}" for quantity in QUANTITIES]
         steady = f"{mean.simulated / gust.simulated - 1:+.1%}"
-        yield [*errors, name, *biases, f"{mean.hit_rate:.2f}", f"{mean.fac2:.2f}", steady]
+        rival = case.agreement_of_reuse("mean")
+        places = f"{mean.error:.1%}", f"{rival.error:.1%}" if rival else ""
+        yield [*errors, name, *places, *biases, f"{mean.hit_rate:.2f}", f"{mean.fac2:.2f}", steady]
 
 
 def print_row(cells: Sequence[str]) -> None:

@@ -1,14 +1,18 @@
 """Models whose predictions are known, for the tests of what measures them."""
 
+from types import SimpleNamespace
+
 import torch
 
+from scalesplit.data.splits import Split
 from scalesplit.execution.pairs import FramePairs
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.memory import Budget
 from scalesplit.model.networks.backbone import Backbone
-from scalesplit.model.specification import Architecture, Problem, Specification
+from scalesplit.model.specification import Architecture, Problem, Provenance, Specification
 from scalesplit.model.split import Prediction
+from scalesplit.training.lineage import record_of
 
 NETWORK = {"kind": "fourier", "width": 4, "depth": 1, "modes": 2}
 
@@ -74,3 +78,17 @@ class CoarseEcho(Backbone):
 
     def bytes_per_cell(self):
         return 64
+
+
+def taught(model, data, pairs=None):
+    """With the record of a run that trained on these pairs; by default, on all."""
+    pairs = pairs or [pair for index in range(data.trajectory_count) for pair in data.pairs(index)]
+    request = SimpleNamespace(data_fingerprint="")
+    record = record_of(data, Split(pairs, [], []), request, Provenance())
+    spans = {name: (value, value) for name, value in data.parameters().items()}
+    changes = {
+        "provenance": record,
+        "problem": model.problem.model_copy(update={"parameters": spans}),
+    }
+    model.specification = model.specification.model_copy(update=changes)
+    return model

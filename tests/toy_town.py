@@ -31,3 +31,14 @@ def town(directions=(270,), solids=None, frames=8):
     solids = [block()] * len(directions) if solids is None else solids
     values = [wind(*case, frames) for case in zip(directions, solids, strict=True)]
     return from_arrays(np.stack(values), fields=FIELDS, grid=GRID, solid=np.stack(solids))
+
+
+def neutral_town(directions=(270,), solids=None, grid=GRID, **options):
+    """With a pressure in the temperature's place."""
+    solids = [block()] * len(directions) if solids is None else solids
+    values = np.stack([wind(*case) for case in zip(directions, solids, strict=True)])
+    values[:, :, 0] = np.where(np.stack(solids)[:, None], 0, values[:, :, 0] - AIR + Z - 8)
+    fields, times = (Field("pressure"), FIELDS[1]), np.arange(values.shape[1])
+    return from_arrays(
+        values, fields=fields, grid=grid, times=times, solid=np.stack(solids), **options
+    )

@@ -126,7 +126,7 @@ def test_the_viewer_shows_the_data_with_the_vertical_upwards():
 def test_the_wind_study_takes_the_frames_of_the_long_rollout(monkeypatch):
     data, options = town(frames=4), wind_options(steps=3)
     alone = reported(Damped(data, 0.9), data, 1, wind=options, steps=1)[0]
-    monkeypatch.delattr("scalesplit.wind.rollouts.study.held_rollout")
+    monkeypatch.delattr("scalesplit.wind.rollouts.study.gather")
     shared = reported(Damped(data, 0.9), data, 4, wind=options)[0]
     assert shared.tables["wind_agreement"] == alone.tables["wind_agreement"]
     assert verdicts(shared)["Wind at pedestrian height"][1]

@@ -1,5 +1,6 @@
 """The `predict` command."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +21,7 @@ from scalesplit.cli.options import (
 from scalesplit.cli.wind_options import with_wind_options
 
 # The wind options that shape a rollout's frames, and not only its statistics.
-_INFLOW_OPTIONS = {"inflow", "reference_height", "north"}
+_INFLOW_OPTIONS = {"inflow", "reference_height", "north", "roughness"}
 
 
 @with_wind_options
@@ -106,19 +107,22 @@ def predict(
         )
         print(out)
         return
+    if statistics and members is not None:
+        raise BadParameter("the wind's statistics take no --members; ask for more --steps.")
     lengths = {"steps": steps, "spin_up": spin_up, "members": members}
-    frames_only = {} if statistics else {"seed": seed, "extrapolate": extrapolate}
-    written = (predict_wind if statistics else predict_to_file)(
+    write: Callable[..., Path] = predict_wind if statistics else predict_to_file
+    written = write(
         model,
         open_for(model, data, every_frame=True, **reading),
         out,
         start=start,
         trajectory=trajectory,
+        seed=seed,
         buildings=buildings,
         wind=wind,
+        extrapolate=extrapolate,
         memory=memory,
         overwrite=overwrite,
-        **frames_only,
         **{name: count for name, count in lengths.items() if count is not None},
     )
     print(written)

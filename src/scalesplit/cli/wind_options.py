@@ -17,6 +17,7 @@ _OPTIONS: Group = {
     ),
     "height": ("--height", float, "METRES", "Pedestrian height above the ground (default 1.5)."),
     "ground": ("--ground", str, "KIND", "flat, or surface to follow terrain and roofs."),
+    "roughness": ("--roughness", float, "METRES", "Of the ground, for the logarithmic law."),
     "thresholds": ("--thresholds", str, "SPEEDS", "Class limits in m/s (default 2.5,4,6,8)."),
     "exceedance": ("--exceedance", str, "PERCENT", "How often a limit may be passed (default 5%)."),
     "peak_factor": ("--peak-factor", float, "G", "Gust = mean + G × deviation (default 3.5)."),

@@ -1,5 +1,6 @@
 """The static channels of a dataset: solids, the distance to them, and other fixed fields."""
 
+import copy
 import hashlib
 import threading
 from collections.abc import Callable
@@ -30,6 +31,12 @@ class Statics:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Statics, (self._store, self._geometry, self._note)
+
+    def with_mask(self, mask: str | None, marks: str | None) -> "Statics":
+        """Those that the same data have with another --mask and --mask-marks."""
+        store = copy.copy(self._store)
+        store.options = store.options.model_copy(update={"mask": mask, "mask_marks": marks})
+        return Statics(store, self._geometry, self._note)
 
     @cached_property
     def has_solids(self) -> bool:

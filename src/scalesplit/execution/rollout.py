@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from scalesplit.data.dataset import Dataset
+from scalesplit.data.solids import Mask
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution.geometries import geometry_digest
+from scalesplit.execution.inflows import require_inflow
 from scalesplit.execution.limits import Limits, require_bounded
 from scalesplit.execution.moments import Moments
 from scalesplit.execution.pairs import earlier_frames
@@ -119,15 +121,31 @@ def start_from(
         len(chain) - 1 if problem.forcing else None,
     )
     if limits is not None:
-        typed = data.case_data(trajectory)[0].store.options.parameters or ()
-        limits.require_parameters(problem, data.parameters(trajectory), typed, data.name)
+        solids = data.statics.mask(trajectory)
         if problem.has_solids:
-            solids = data.statics.mask(trajectory)
             limits.require_geometry(model, geometry_digest(solids), data.name)
-        limits.require_state(model, start.state, start.static, f"Frame {frame} of {data.name}")
+        require_taught(model, data, trajectory, frame, start, solids, limits)
     if start.previous is not None and not _is_finite(start.previous):
         return replace(start, previous=None)
     return start
+
+
+def require_taught(
+    model: SplitModel,
+    data: Dataset,
+    trajectory: int,
+    frame: int,
+    start: Start,
+    solids: Mask | None,
+    limits: Limits,
+) -> None:
+    """Hold the parameters, the state and the inflow of a start from this frame against `limits`."""
+    typed = data.case_data(trajectory)[0].store.options.parameters or ()
+    limits.require_parameters(model.problem, data.parameters(trajectory), typed, data.name)
+    name = f"{frame % data.frame_count(trajectory)} of {data.name}"
+    limits.require_state(model, start.state, start.static, f"Frame {name}")
+    if model.problem.has_solids:
+        require_inflow(model, data, start.state, start.static, solids, limits, f"frame {name}")
 
 
 def _is_finite(frames: Frames) -> bool:

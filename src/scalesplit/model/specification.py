@@ -118,6 +118,8 @@ class Provenance(Settings):
     seen_frames: tuple[str, ...] = ()
     validation_frames: tuple[str, ...] = ()
     seen_geometries: tuple[str, ...] = ()
+    # The mean velocities that entered the domain in training frames; None where not recorded.
+    inflows: tuple[tuple[float, float, float], ...] | None = None
     # Some of the frames were seen only as coarse fields of these shapes.
     coarse_shapes: tuple[Shape, ...] = ()
 

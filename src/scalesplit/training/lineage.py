@@ -8,6 +8,7 @@ from scalesplit.data.splits import Split
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.held_out import unseen
 from scalesplit.execution.geometries import geometry_digests
+from scalesplit.execution.inflows import inflows_of
 from scalesplit.model.specification import Provenance
 from scalesplit.training.records import Request
 
@@ -39,6 +40,7 @@ def record_of(data: Dataset, split: Split, request: Request, inherited: Provenan
         seen_frames=tuple(trained | validated),
         validation_frames=tuple(validated - trained),
         seen_geometries=tuple(sorted({*geometries, *inherited.seen_geometries})),
+        inflows=inflows_of(data, split.train) if data.statics.has_solids else None,
         coarse_shapes=(data.shape,) if data.fine_shape else (),
     ).including(inherited)
 

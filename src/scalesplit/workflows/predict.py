@@ -48,7 +48,8 @@ class Forecast:
         self.model = model.on(self.data.grid_of(trajectory))
         self.limits = Limits(extrapolate)
         self.workspace = Workspace(Budget(memory), model.device, scratch)
-        self.interval = self._interval()
+        # The step that the model takes, and the time between the frames that are given out.
+        self.model_interval = self.interval = self._interval()
 
     def start(self, frame: int) -> Start:
         return start_from(self.model, self.data, self.trajectory, frame, self.limits)
@@ -57,7 +58,7 @@ class Forecast:
         """The predicted frames. What the caller writes into one, the next step starts from."""
         if start.forcing is not None:
             start.forcing(steps)
-        predictions = rollout(self.model, start, [self.interval] * steps, self.workspace)
+        predictions = rollout(self.model, start, [self.model_interval] * steps, self.workspace)
         return (each.state for each in track(predictions, "Predicting", steps))
 
     def mark(self) -> dict[str, object]:
@@ -114,6 +115,19 @@ def predict_to_file(
         memory=memory,
         scratch=existing_folder(out),
     )
+    return write_forecast(forecast, out, start, steps, members, seed, overwrite=overwrite)
+
+
+def write_forecast(
+    forecast: Forecast,
+    out: Path,
+    start: int,
+    steps: int,
+    members: int | None,
+    seed: int,
+    *,
+    overwrite: bool,
+) -> Path:
     require_members(forecast.model, members)
     check_prediction(forecast, out, steps, members or 1, overwrite=overwrite)
     first = forecast.start(start)
@@ -172,7 +186,7 @@ def write_rollouts(
         forcing=[field.name for field in data.forcing_fields],
         times=[times] * len(rollouts),
         static_channels=data.static_channels,
-        parameters=data.parameters(trajectory),
+        parameters={name: float(value) for name, value in first.parameters.items()},
         dtype=numpy_dtype(model.problem.dtype),
         prediction=forecast.mark(),
         source=data,

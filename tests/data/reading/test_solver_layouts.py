@@ -298,7 +298,7 @@ def test_a_height_map_is_placed_by_its_coordinates(tmp_path):
         [
             (heights.isel(y=np.s_[::-1]).T, building()),
             (heights.assign_coords(x=X + 0.3), np.roll(building(), 3, axis=0)),
-            (heights.assign_coords(x=X + 4e5), building()),
+            (heights.assign_coords(x=X + 4e5), "outside the grid"),
             (fine, building()),
             (
                 xarray.DataArray(building()[::-1], {"x": X[::-1], "y": Y, "z": Z}, name="a").astype(

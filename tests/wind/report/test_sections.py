@@ -2,10 +2,10 @@ import io
 
 import numpy as np
 import pytest
-from toy_models import Damped, workspace
-from toy_town import town
+from toy_models import Damped, taught, workspace
+from toy_town import FIELDS, GRID, X, block, neutral_town, town, wind
 
-from scalesplit import ScaleSplitError
+from scalesplit import ScaleSplitError, from_arrays
 from scalesplit.wind.report.sections import wind_sections
 from scalesplit.wind.rollouts.options import wind_options
 from scalesplit.wind.rollouts.study import WindStudy
@@ -34,7 +34,7 @@ def test_a_calm_surrogate_is_called_unsafe_and_maps_hold_for_one_wind():
 
 def test_a_rose_weights_the_winds(tmp_path):
     (rose := tmp_path / "rose.csv").write_text("direction,frequency,A,k\nW,70,6,2\nS,30,4,2\n")
-    comfort = sections(town((270, 180)), rose=rose, steps=2)[1]
+    comfort = sections(neutral_town((270, 180)), rose=rose, steps=2)[1]
     assert [row[3] for row in comfort.tables["comfort_winds"].rows] == pytest.approx([70, 30])
     figure = comfort.figures["comfort_exceedance"]
     figure.savefig(io.BytesIO(), dpi=20)
@@ -50,3 +50,37 @@ def test_a_diverged_rollout_gives_no_maps():
 def test_another_inflow_cannot_be_compared():
     with pytest.raises(ScaleSplitError, match="predict"):
         sections(town(), inflow="speed=9")
+
+
+def test_the_headline_is_an_error_place_by_place_beside_the_training_map():
+    # After training's six frames the west is 20% faster and the east 20% slower, and after one
+    # more it is 30%. Averaged over the site, nothing changes.
+    values = np.repeat(wind(270, block(), 1), 10, axis=0)
+    values[:, 0] += np.arange(10).reshape(-1, 1, 1, 1)
+    solid = block(slice(5, 7))
+    values[:, 1] = np.where(solid, 0, values[0, 1, 0])
+    side = np.sign(124 - X) * (abs(X - 124) < 20)
+    values[6, 1] *= 1 + 0.2 * side
+    values[7:, 1] *= 1 + 0.3 * side
+    data = from_arrays(values, fields=FIELDS, grid=GRID, solid=solid)
+    model = taught(Damped(data), data, data.pairs()[:5])
+    study = WindStudy(model, data, workspace(), wind_options(steps=8))
+    (case,) = study.cases
+    # No frame of training is passed off as held out, although the record is short without them.
+    assert (case.held_out, case.start, case.simulated.times) == (True, 6, [7, 8, 9])
+    changed = 94 / 114
+    assert case.agreement("mean").bias == pytest.approx(0, abs=1e-6)
+    assert case.agreement("mean").error == pytest.approx(0.1 * changed, rel=1e-5)
+    assert case.agreement_of_reuse("mean").error == pytest.approx(0.3 * changed, rel=1e-5)
+    assert wind_sections(study)[0].findings[0].verdict == "error 8%, training map 25%"
+
+
+def test_frames_that_training_saw_are_called_so():
+    data = town((270, 270, 271), [block(), block(levels=2), block(levels=4)])
+    model = taught(Damped(data), data, data.pairs(0) + data.pairs(1))
+    maps, comfort, _ = wind_sections(
+        WindStudy(model, data, workspace(), wind_options(trajectory=0, steps=2))
+    )
+    assert "on frames that training used" in maps.findings[0].text
+    assert "no better" in maps.findings[0].text
+    assert comfort.tables["comfort_winds"].rows[0][-1] == "no"

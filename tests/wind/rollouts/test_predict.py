@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -7,17 +8,18 @@ import pytest
 import xarray
 from toy_flows import PAPER
 from toy_models import Damped
-from toy_town import AIR, FIELDS, GRID, WALL, Z, block, town
+from toy_town import AIR, FIELDS, GRID, WALL, Z, block, neutral_town, town
 
 import scalesplit
 from scalesplit import ScaleSplitError, open_dataset, predict_to_file
 from scalesplit.cli.main import main
+from scalesplit.execution.limits import Limits
 from scalesplit.flows import urban
 from scalesplit.grid.distance import signed_distance
 from scalesplit.grid.regions import whole
 from scalesplit.wind.rollouts.options import wind_options
 from scalesplit.wind.rollouts.predict import predict_wind
-from scalesplit.wind.rollouts.site import Site
+from scalesplit.wind.rollouts.scene import Scene
 from scalesplit.wind.rollouts.study import distinct_winds
 from scalesplit.workflows.convert import convert
 
@@ -57,20 +59,6 @@ def test_the_starting_inflow_is_held_and_nothing_else(tmp_path):
     np.testing.assert_array_equal(last[1:, 1:], start[1:, 1:] / 4)
 
 
-def test_a_given_speed_and_direction_turn_and_scale_the_profile(tmp_path):
-    start, last = held_frames(tmp_path, "speed=14,direction=0,temperature=280")
-    # The profile is 7 m/s at the reference height, and a north wind enters at the end of y.
-    np.testing.assert_allclose(last[2, :, -1], -2 * (2 + Z[:, 0] / 2), rtol=1e-5)
-    np.testing.assert_allclose(last[1, :, -1], 0, atol=1e-5)
-    assert (last[0, :, -1] == 280).all()
-    np.testing.assert_array_equal(last[1:, :, :-1], start[1:, :, :-1] / 4)
-
-
-def test_given_components_are_uniform(tmp_path):
-    last = held_frames(tmp_path, "-3,0,0")[1]
-    assert (last[1:, -1].T == [-3, 0, 0]).all()
-
-
 @pytest.mark.parametrize("inflow", ["wind=3", "speed=0", "speed=3,velocity_x=1", "0,0,0"])
 def test_an_impossible_inflow_is_refused(tmp_path, inflow):
     with pytest.raises(ScaleSplitError, match="--inflow"):
@@ -81,8 +69,10 @@ def test_an_impossible_inflow_is_refused(tmp_path, inflow):
     ("flag", "name"), [("--buildings", "heights"), ("--mask", "mask"), ("--mask", "air")]
 )
 def test_new_buildings_replace_the_old(folder, tmp_path, capsys, flag, name):
-    assert command(folder, tmp_path / "out.h5", flag, folder / f"{name}.npy", "--steps", 1) == 0
-    assert "geometry is unseen" in capsys.readouterr().err
+    assert command(folder, tmp_path / "out.h5", flag, folder / f"{name}.npy", "--steps", 1) == 1
+    assert "one layout" in capsys.readouterr().err
+    given = flag, folder / f"{name}.npy", "--steps", 1, "--extrapolate"
+    assert command(folder, tmp_path / "out.h5", *given) == 0
     written, before = open_dataset(tmp_path / "out.h5"), town().frame(-1)
     solid, distance = written.read_static(whole(GRID.shape))
     np.testing.assert_array_equal(solid, MOVED)
@@ -94,15 +84,16 @@ def test_new_buildings_replace_the_old(folder, tmp_path, capsys, flag, name):
     for frame in first, written.frame(1):
         assert (frame[:, MOVED].T == [WALL, 0, 0, 0]).all()
     assert written.fields == FIELDS
+    assert "one layout" in written.prediction["extrapolated"][0]
 
 
-def test_the_training_geometry_is_not_called_unseen(folder, tmp_path, capsys):
+def test_the_training_geometry_is_no_extrapolation(folder, tmp_path):
     assert command(folder, tmp_path / "out.h5", "--mask", folder / "same.npy", "--steps", 1) == 0
-    assert "unseen" not in capsys.readouterr().err
+    assert open_dataset(tmp_path / "out.h5").prediction["extrapolated"] == []
 
 
 def test_statistics_equal_those_of_the_stored_frames(folder, tmp_path):
-    shared = "--inflow", "start", "--buildings", folder / "heights.npy"
+    shared = "--inflow", "start", "--buildings", folder / "heights.npy", "--extrapolate"
     assert command(folder, tmp_path / "frames.h5", "--steps", 5, *shared) == 0
     counts = "--steps", 4, "--spin-up", 1, "--statistics", "--height", 2
     assert command(folder, tmp_path / "wind.nc", *counts, *shared) == 0
@@ -115,11 +106,12 @@ def test_statistics_equal_those_of_the_stored_frames(folder, tmp_path):
         gust = speeds.mean(0) + 3.5 * speeds.std(0)
         np.testing.assert_allclose(found.gust_speed[0].T, gust, rtol=1e-4)
         assert (found.geometry, found.comfort_scope) == ("unseen", "this wind only")
+        assert "one layout" in json.loads(found.scalesplit_prediction)["extrapolated"][0]
 
 
 def test_a_rose_runs_every_direction_into_a_csv(tmp_path):
     (rose := tmp_path / "rose.csv").write_text("direction,frequency,speed\nW,96,4\nS,4,20\n")
-    data, options = town((270, 180)), wind_options(rose=rose)
+    data, options = neutral_town((270, 180)), wind_options(rose=rose)
     out = predict_wind(Damped(data), data, tmp_path / "wind.csv", steps=2, wind=options)
     rows = list(csv.DictReader(out.read_text().splitlines()))
     assert len(rows) == 2 * (120 - 9)
@@ -156,6 +148,26 @@ def test_simulated_directions_and_layouts_are_recognized(tmp_path, monkeypatch):
     with pytest.raises(SystemExit):
         main(["simulate", "urban", "--directions", "270, 160", "--device", "cpu", *sizes])
     data = open_dataset(tmp_path / "city.h5")
-    winds = distinct_winds(data, Site.of(data, 3), [(n, 0) for n in range(4)], wind_options())
+    scene = Scene(Damped(data), data, 3)
+    winds = distinct_winds(scene, [(n, 0) for n in scene.trajectories], wind_options())
     assert list(winds) == [(2, 0), (3, 0)]
     assert [wind.direction for wind in winds.values()] == pytest.approx([270, 160], abs=2)
+
+
+def test_a_run_records_its_inflow_or_finds_it_again(folder, tmp_path, monkeypatch):
+    (recorded, *_) = scalesplit.load(folder / "run").specification.provenance.inflows
+    assert recorded == pytest.approx((1.1 * 6, 0, 0), abs=1e-5)
+    shutil.copytree(folder / "run", old := tmp_path / "run")
+    stored = json.loads((old / "model.json").read_text())
+    del stored["provenance"]["inflows"]
+    # The toy town has no eddies, so the check of the state alone would refuse any other wind.
+    monkeypatch.setattr(Limits, "require_state", lambda *_: None)
+    south = convert(town((180,)), tmp_path / "south.h5")
+    for lost, message in (False, "90° from the nearest"), (True, "does not record"):
+        stored["provenance"]["origin"]["path"] += ".gone" * lost
+        (old / "model.json").write_text(json.dumps(stored))
+        with pytest.raises(ScaleSplitError, match=message):
+            predict_to_file(old, south, tmp_path / "out.h5")
+    wind = wind_options(inflow="direction=240")
+    with pytest.raises(ScaleSplitError, match="about 270°"):
+        predict_wind(old, folder / "town.h5", tmp_path / "out.nc", wind=wind)

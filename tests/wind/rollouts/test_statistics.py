@@ -30,7 +30,7 @@ def gathered(data, cells=10**6, **options):
 
 
 def inflow(direction, speed=5.0):
-    return Inflow(direction, speed, (), np.zeros((3, 1)))
+    return Inflow(direction, speed, (), np.zeros((3, 1)), np.zeros(3))
 
 
 def test_statistics_of_a_pulsing_shear():
@@ -90,7 +90,7 @@ def test_agreement_by_hand():
     survey = Survey(Site.of(town(solids=[block(slice(0, 2), slice(0, 10))])), wind_options())
     simulated = np.full((12, 10), 2.0)
     predicted = simulated * [1, 1, 1, 1, 1, 1.2, 0.8, 0.7, 1.9, 0.4]
-    assert agreement(survey, predicted, simulated, 5) == pytest.approx((2, 2, 0, 0.7, 0.9))
+    assert agreement(survey, predicted, simulated, 5) == pytest.approx((2, 2, 0.22, 0, 0.7, 0.9))
     # An inflow of 14 allows 0.7, which covers the difference of 0.6 too.
     assert agreement(survey, predicted, simulated, 14).hit_rate == pytest.approx(0.8)
     assert agreement(survey, 0.9 * simulated, simulated, 5).bias == pytest.approx(-0.1)
@@ -178,3 +178,21 @@ def test_options_as_people_type_them():
         thresholds="2,5; 4; 6; 8", exceedance="5 %", inflow="speed = 7, direction=9"
     )
     assert typed == wind_options(inflow={"speed": 7, "direction": 9})
+
+
+@pytest.mark.parametrize(("first", "masked_wall"), [(0.0, False), (0.0, True), (3.0, False)])
+@given(st.floats(0.005, 0.3), st.floats(0.5, 2.9))
+def test_beneath_the_first_level_of_air_the_wind_is_logarithmic(
+    first, masked_wall, roughness, height
+):
+    levels = first + 3.0 * np.arange(8)
+    grid, solid = Grid((*GRID.coordinates[:2], levels), GRID.periodic), block()
+    solid[..., 0] |= masked_wall
+    values = np.zeros((2, 4, *GRID.shape), np.float32)
+    values[:, 1] = np.log1p(levels / roughness) * ~solid
+    data = from_arrays(values, fields=FIELDS, grid=grid, solid=solid)
+    found, expected = gathered(data, height=height), np.log1p(height / roughness)
+    assert found.mean[0, 0] == pytest.approx(expected, rel=1e-3)
+    assert found.probe_series[0, 0] == pytest.approx(found.mean[0, 0])
+    stated = gathered(data, height=height, roughness=0.03).mean[0, 0]
+    assert stated == pytest.approx(np.log1p(3 / roughness) * np.log1p(height / 0.03) / np.log(101))

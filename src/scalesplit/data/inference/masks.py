@@ -81,7 +81,13 @@ class MaskFinder:
         # The likeliest reading of an unlabelled array is the order of the data themselves.
         axes = next(iter(self._store.variables.values())).axes
         order = "".join(axis for axis in axes if axis in "xyz")
-        readings, is_plain = read_mask_file(path, self._coordinates(), order, options.vertical)
+        readings, is_plain = read_mask_file(
+            path,
+            self._coordinates(),
+            order,
+            options.vertical,
+            is_still=lambda marked: self._contrast(marked, trajectory) < (3 * STILL) ** 2,
+        )
         marked = readings[0]
         if len(readings) > 1:
             contrasts = [abs(np.log(self._contrast(reading, trajectory))) for reading in readings]

@@ -3,10 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from scalesplit.data.dataset import Dataset
 from scalesplit.errors import ScaleSplitError
+from scalesplit.evaluation.family import UserStatistic
+from scalesplit.evaluation.study import Effort
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
+from scalesplit.hardware import Precision
 from scalesplit.report.content import Section
 from scalesplit.report.document import Report
 from scalesplit.wind.report.sections import TITLE, wind_sections
@@ -20,12 +25,24 @@ def build_report(
     run_or_model: str | Path | Surrogate,
     data: Dataset | str | Path | None = None,
     *,
+    steps: int | None = None,
+    long_steps: int = Effort.long_steps,
+    rollouts: int = Effort.rollouts,
+    pairs: int = Effort.pairs,
+    statistic: str | UserStatistic | None = None,
+    solver_seconds: float | None = None,
     wind: WindOptions | None = None,
-    **options: Any,
+    extrapolate: bool = False,
+    precision: Precision = "float32",
+    parent: str | Path | None = None,
+    memory: str | int | None = None,
+    device: str | torch.device = "auto",
+    scratch: Path | None = None,
+    reading: dict[str, Any] | None = None,
 ) -> Report:
     """Measure a model on frames that it has not seen; by default on its own data's test set.
 
-    The other options are those of `workflows.report.build_report`.
+    `wind` says what the sections on wind measure. `workflows.report` explains the rest.
     """
     asked = wind or WindOptions()
 
@@ -34,7 +51,7 @@ def build_report(
         if not (asked.model_fields_set or model.problem.has_solids):
             return Addition([], list)
         try:
-            study = WindStudy(model, data, workspace, asked)
+            study = WindStudy(model, data, workspace, asked, extrapolate)
         except ScaleSplitError as error:
             if asked.model_fields_set:
                 raise
@@ -42,4 +59,21 @@ def build_report(
             return Addition([], lambda: left_out)
         return Addition([study.callback], lambda: wind_sections(study))
 
-    return report.build_report(run_or_model, data, additions=[plan], **options)
+    return report.build_report(
+        run_or_model,
+        data,
+        steps=steps,
+        long_steps=long_steps,
+        rollouts=rollouts,
+        pairs=pairs,
+        statistic=statistic,
+        solver_seconds=solver_seconds,
+        additions=[plan],
+        extrapolate=extrapolate,
+        precision=precision,
+        parent=parent,
+        memory=memory,
+        device=device,
+        scratch=scratch,
+        reading=reading,
+    )

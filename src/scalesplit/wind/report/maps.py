@@ -68,6 +68,7 @@ def _draw(axes: Axes, survey: Survey, values: Map, title: str, **colours: Any) -
     across, along = (f"{AXES[axis]} (m)" for axis in site.horizontal)
     label(axes, across, along, title)
     axes.set(aspect="equal", facecolor=SOLID_COLOUR)
+    axes.ticklabel_format(style="plain", useOffset=False)
     axes.yaxis.set_inverted(site.north_sign < 0)
     return mesh
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from scalesplit.evaluation.driver import SIMULATION, SURROGATE
 from scalesplit.grid.grid import AXES
-from scalesplit.report.content import Curve, Section, Table
+from scalesplit.report.content import Cell, Curve, Section, Table
 from scalesplit.report.plotting import panels, plot
 from scalesplit.wind.rollouts.statistics import WindStatistics
 
@@ -33,7 +33,11 @@ def probe_section(sources: Mapping[str, WindStatistics]) -> Section:
         profiles[f"probe {index + 1}"] = Curve("height (m)", heights, "mean speed (m/s)", lines)
         lines = {source: values[index] for source, values in records.items()}
         series[f"probe {index + 1}"] = Curve("time (s)", times, "speed (m/s)", lines)
-    rows = [[number, *probe.position] for number, probe in enumerate(survey.probes, start=1)]
+    # As text, since the page would round a UTM coordinate.
+    rows: list[list[Cell]] = [
+        [number, *(f"{value:.12g}" for value in probe.position)]
+        for number, probe in enumerate(survey.probes, start=1)
+    ]
     return Section(
         "Wind profiles and probes",
         notes=["The first wind map numbers the probes; --probe sets them."],

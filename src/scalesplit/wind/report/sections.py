@@ -16,6 +16,8 @@ TITLE = "Wind at pedestrian height"
 QUANTITY_NAMES = {"mean": "mean speed", "gust": "gust speed", "deviation": "standard deviation"}
 # Biases beyond these are called out: of the speeds, and of their standard deviation.
 TOLERATED_BIAS, TOLERATED_SMOOTHING = 0.10, 0.5
+# And so is a larger error of the mean speed, place by place.
+TOLERATED_ERROR = 0.25
 
 
 def wind_sections(study: WindStudy) -> list[Section]:
@@ -56,16 +58,19 @@ def _pedestrian_wind(study: WindStudy) -> Section:
     rows: list[list[Cell]] = []
     for one in study.cases:
         for quantity, name in QUANTITY_NAMES.items():
-            found = one.agreement(quantity)
-            rows.append([one.trajectory, _wind(one), name, *found._replace(bias=100 * found.bias)])
+            found, rival = one.agreement(quantity), one.agreement_of_reuse(quantity)
+            errors = 100 * found.error, rival and 100 * rival.error
+            scores = found.simulated, found.predicted, 100 * found.bias, found.hit_rate, found.fac2
+            rows.append([one.trajectory, _wind(one), name, *scores, *errors])
     columns = ["trajectory", "wind", "quantity", f"{SIMULATION} (m/s)", f"{SURROGATE} (m/s)"]
-    table = Table("Over the open ground", [*columns, "bias (%)", "hit rate", "FAC2"], rows)
+    columns += ["bias (%)", "hit rate", "FAC2", "error (%)", "error of the training map (%)"]
+    table = Table("Over the open ground", columns, rows)
     return Section(
         TITLE,
         notes=_method(study),
         tables={"wind_agreement": table},
         figures={"wind_maps": comparison_maps(survey, maps, title)},
-        findings=[_finding(study)],
+        findings=[_finding(study), *_extrapolation(study)],
     )
 
 
@@ -80,18 +85,25 @@ def _method(study: WindStudy) -> list[str]:
         f"{times[-1]:.4g}. Short records are noisy; --wind-steps lengthens them.",
         f"The vertical is {AXES[survey.site.up]}, and values are read as metres and m/s. {ground} "
         f"A gust is the mean plus {options.peak_factor:g} standard deviations.",
+        "The error is the mean absolute difference from the simulation, place by place, over the "
+        "simulation's mean. The training map is that of the training trajectory with the most "
+        "similar buildings and wind, which takes no model to make.",
         f"A hit is within {statistics.HIT_TOLERANCE:.0%} of the simulation or "
         f"{statistics.ABSOLUTE_TOLERANCE:.0%} of the inflow's speed; VDI 3783-9 asks for a "
         f"hit rate of {statistics.HIT_RATE_TO_PASS}. FAC2 is the share within a factor of 2.",
     ]
     if len(times) < study.steps:
-        notes.append("The simulation's record is the shorter, which understates its gusts.")
+        notes.append(
+            "The simulation's record is the shorter, since it holds no frame from before the "
+            "start. That understates its gusts, and raises both errors."
+        )
     if survey.shortfall > 0.05 * options.height:
         notes.append(
-            f"The lowest cells are centred up to {survey.shortfall:.2g} m above pedestrian height; "
-            "their speeds stand in."
+            f"The lowest level of air lies up to {survey.shortfall:.2g} m above pedestrian height. "
+            "Its speeds are brought down by the logarithmic law, with a roughness length of "
+            f"{options.roughness or survey.site.roughness:.2g} m (--roughness)."
         )
-    if not study.seen_buildings:
+    if study.forecast.scene.unseen:
         notes.append("These buildings are unseen: the model was trained on others.")
     return notes
 
@@ -101,12 +113,24 @@ def _finding(study: WindStudy) -> Finding:
         [case.agreement(quantity).bias for case in study.cases] for quantity in QUANTITY_NAMES
     )
     worst_mean, worst_gust = max(mean, key=abs), max(gust, key=abs)
-    winds = f" in the worst of {len(study.cases)} winds" if len(study.cases) > 1 else ""
-    if seen := sum(not case.held_out for case in study.cases):
-        winds += f", {'partly ' * (seen < len(study.cases))}on frames that training used"
+    # Frames that training used count only where there are no others.
+    scored = [case for case in study.cases if case.held_out] or study.cases
+    worst = max(scored, key=lambda case: case.agreement("mean").error)
+    error, rival = worst.agreement("mean").error, worst.agreement_of_reuse("mean")
+    winds = f" in the worst of {len(scored)} winds" if len(scored) > 1 else ""
+    verdict = f"error {error:.0%}" + (f", training map {rival.error:.0%}" if rival else "")
     text = (
-        f"At pedestrian height over {study.steps} steps, the mean speed is off by "
-        f"{worst_mean:+.1%} and the gust speed by {worst_gust:+.1%}{winds}."
+        f"At pedestrian height over {study.steps} steps, the mean speed is off by {error:.1%} "
+        f"place by place{winds}{'' if worst.held_out else ', on frames that training used'}. "
+    )
+    if rival is None:
+        text += "No map of the training data is at hand to compare with."
+    else:
+        text += f"Simply reusing the training data's map is off by {rival.error:.1%}"
+        text += ", so the surrogate is no better." if rival.error <= error else "."
+    text += (
+        f" Averaged over the site, the mean speed is off by {worst_mean:+.1%} and the gust speed "
+        f"by {worst_gust:+.1%}."
     )
     if min(*mean, *gust) < -TOLERATED_BIAS:
         text += " The wind is understated, which is the unsafe side."
@@ -114,7 +138,15 @@ def _finding(study: WindStudy) -> Finding:
     if smoothed := min(deviation) < -TOLERATED_SMOOTHING:
         text += f" Fluctuations are {-min(deviation):.0%} too weak."
     alarming = smoothed or max(abs(worst_mean), abs(worst_gust)) > TOLERATED_BIAS
-    return Finding(TITLE, f"gusts {worst_gust:+.0%}", text, alarming)
+    alarming |= error > TOLERATED_ERROR or (rival is not None and rival.error <= error)
+    return Finding(TITLE, verdict, text, alarming)
+
+
+def _extrapolation(study: WindStudy) -> list[Finding]:
+    # Remedies that name an option of `predict` would mislead here, so only the causes stay.
+    causes = [problem.partition(". ")[0].rstrip(".") + "." for problem in study.exceeded]
+    text = " ".join(causes)
+    return [Finding("Wind extrapolation", "outside training", text, True)] if causes else []
 
 
 def _comfort(study: WindStudy) -> Section:
@@ -156,7 +188,7 @@ def _comfort(study: WindStudy) -> Section:
                 shares,
             ),
             "comfort_winds": Table(
-                "The winds", ["trajectory", "wind", reference, "time (%)", "held out"], winds
+                "The winds", ["trajectory", "wind", reference, "time (%)", "frames held out"], winds
             ),
         },
         figures={"comfort_maps": class_maps(survey, classes, names, f"Comfort, {climate.scope}")},

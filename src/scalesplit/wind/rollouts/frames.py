@@ -1,17 +1,14 @@
-"""Writing a rollout's frames among new buildings, or with the inflow held."""
+"""Writing a rollout's frames, among new buildings or with the inflow held if that is asked."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from scalesplit.data.dataset import Dataset
-from scalesplit.execution.matching import open_for
-from scalesplit.execution.storage import as_model
-from scalesplit.execution.surrogate import Surrogate, require_members
+from scalesplit.execution.surrogate import Surrogate
+from scalesplit.files import user_path
+from scalesplit.wind.rollouts.forecast import WindForecast
 from scalesplit.wind.rollouts.options import WindOptions
-from scalesplit.wind.rollouts.starting_point import Scene, with_own_solids
-from scalesplit.wind.rollouts.study import held_rollout
-from scalesplit.workflows import predict
+from scalesplit.wind.rollouts.scene import other_mask_file
+from scalesplit.workflows.predict import Forecast, existing_folder, protect_inputs, write_forecast
 
 
 def predict_to_file(
@@ -19,52 +16,33 @@ def predict_to_file(
     data: Dataset | str | Path,
     out: str | Path,
     *,
+    start: int = -1,
+    steps: int = 10,
+    trajectory: int = 0,
+    members: int | None = None,
+    seed: int = 0,
     buildings: str | Path | None = None,
     wind: WindOptions | None = None,
-    **options: Any,
+    extrapolate: bool = False,
+    memory: str | int | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Write frame `start` of `data` and the `steps` predicted after it.
 
     `buildings` is a mask or height map to use instead of the data's, and `wind` may hold the
-    inflow. The other options are those of `workflows.predict.predict_to_file`.
+    inflow. Each of several `members` is a trajectory of the output. If the rollout diverges, the
+    frames before that are kept and `DivergedError` is raised.
     """
-    out, model = Path(out).expanduser(), as_model(model)
-    data, wind = open_for(model, data, every_frame=True), wind or WindOptions()
-    if buildings is None and wind.inflow is None and with_own_solids(model, data) is None:
-        return predict.predict_to_file(model, data, out, **options)
-    return _among_buildings(model, data, out, buildings, wind, **options)
-
-
-def _among_buildings(
-    model: Surrogate,
-    data: Dataset,
-    out: Path,
-    buildings: str | Path | None,
-    wind: WindOptions,
-    *,
-    start: int = -1,
-    steps: int = 10,
-    overwrite: bool = False,
-    seed: int = 0,
-    members: int | None = None,
-    **options: Any,
-) -> Path:
-    predict.protect_inputs(out, data, buildings)
-    forecast = predict.Forecast(model, data, scratch=predict.existing_folder(out), **options)
-    require_members(model, members)
-    predict.check_prediction(forecast, out, steps, members or 1, overwrite=overwrite)
-    scene = Scene(forecast.model, data, forecast.trajectory, buildings)
-    first = scene.start(forecast.trajectory, start, wind, forecast.workspace)
-    rollouts = [
-        held_rollout(
-            forecast.model,
-            replace(first.given, seed=(seed, member, 0)),
-            first.held,
-            steps,
-            forecast.workspace,
-        )
-        for member in range(members or 1)
-    ]
-    return predict.write_rollouts(
-        forecast, first.given, start, rollouts, steps, out, overwrite=overwrite
+    out, wind = user_path(out), wind or WindOptions()
+    forecast = Forecast(
+        model,
+        data,
+        trajectory=trajectory,
+        extrapolate=extrapolate,
+        memory=memory,
+        scratch=existing_folder(out),
     )
+    if buildings or wind.inflow is not None or other_mask_file(forecast.model, forecast.data):
+        protect_inputs(out, forecast.data, buildings)
+        forecast = WindForecast(forecast, wind, buildings)
+    return write_forecast(forecast, out, start, steps, members, seed, overwrite=overwrite)

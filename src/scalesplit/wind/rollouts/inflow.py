@@ -1,20 +1,22 @@
-"""The wind that enters a site: measuring it, and holding it during a rollout."""
+"""The wind that enters a site: measuring it, and what --inflow asks to change about it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from jaxtyping import Float
 
 from scalesplit.errors import ScaleSplitError
+from scalesplit.execution.inflows import SIDES, Vector, entering, inlet_sides
+from scalesplit.execution.stores import StoredFrames
 from scalesplit.grid.regions import Region, side
-from scalesplit.model.frames import Frames, Values
+from scalesplit.model.frames import Frames
 from scalesplit.wind.rollouts.options import WindOptions
 from scalesplit.wind.rollouts.site import Site
 
-# Air enters by a side if it crosses it at this share of the wind's speed, an angle of 3 degrees.
-ENTERING = 0.05
+# A wind that is turned by fewer degrees keeps its own inlets and their eddies.
+SLIGHT_TURN = 1.0
 
 
 @dataclass(frozen=True)
@@ -26,26 +28,26 @@ class Inflow:
     inlets: tuple[Region, ...]
     # Each channel's mean over the inlets.
     profile: Float[np.ndarray, "channel level"]
+    # The mean over all their levels; zero where there is no steady wind.
+    velocity: Vector
 
 
 def measure_inflow(site: Site, frame: Frames, options: WindOptions) -> Inflow:
     """Of row 0. Where no air enters, as in a periodic domain, all the sides stand in."""
-    means = {
-        (axis, end): level_means(site, frame, [side(site.grid.shape, axis, end)])[1][site.velocity]
-        for axis in range(3)
-        for end in (0, -1)
-    }
-    inlets = _inlets(site, means)
+    velocity, inlets = entering(frame, site.velocity, site.solids)
     around = [side(site.grid.shape, axis, end) for axis in site.horizontal for end in (0, -1)]
     profile, mean, lowest = level_means(site, frame, inlets or around)
+    lowest = max(lowest, site.on_wall)
     reference = site.bottoms[lowest] + options.reference_height
-    if reference > site.levels[-1] and (options.rose or "speed" in (options.inflow or {})):
+    if reference > site.levels[-1] and options.needs_reference_speed:
         raise ScaleSplitError(
             f"--reference-height {options.reference_height:g} lies above the top of the data."
         )
     speeds = np.linalg.norm(profile[site.velocity][list(site.horizontal)], axis=0)
-    speed = float(np.interp(reference, site.levels, speeds))
-    return Inflow(site.direction(mean[site.velocity], options.north), speed, inlets, profile)
+    speed = np.interp(reference, site.levels[lowest:], speeds[lowest:])
+    speed *= site.wall_law(options.reference_height, np.array(lowest), options.roughness)
+    direction = site.direction(mean[site.velocity], options.north)
+    return Inflow(direction, float(speed), inlets, profile, velocity)
 
 
 def level_means(
@@ -63,63 +65,64 @@ def level_means(
     return np.array(profile), sums.sum(1) / counts.sum(), int(airy.argmax())
 
 
-def _inlets(site: Site, means: dict[tuple[int, int], np.ndarray]) -> tuple[Region, ...]:
-    least = ENTERING * max(float(np.linalg.norm(mean)) for mean in means.values())
-    return tuple(
-        side(site.grid.shape, axis, end)
-        for (axis, end), mean in means.items()
-        if not site.grid.periodic[axis] and (-1 if end else 1) * mean[axis] > least
-    )
-
-
-class HeldInflow:
-    """Values for the outermost cells of the sides that the wind enters by."""
+class InflowChange:
+    """What --inflow asks of a frame whose inflow is `own`: a turn, a speed and uniform values."""
 
     def __init__(
-        self, site: Site, start: Frames, channels: Sequence[str], options: WindOptions
+        self, site: Site, own: Inflow, channels: Sequence[str], options: WindOptions
     ) -> None:
-        given = dict(options.inflow or {})
+        self.site, self.own, given = site, own, dict(options.inflow or {})
         if unknown := given.keys() - {"speed", "direction", *channels}:
             raise ScaleSplitError(
                 f"--inflow has no '{min(unknown)}'; choose from speed, direction, "
                 f"{', '.join(channels)}."
             )
-        components = given.keys() & set(channels[site.velocity])
-        if components and given.keys() & {"speed", "direction"}:
+        names = channels[site.velocity]
+        self.uniform = bool(given.keys() & set(names))
+        if self.uniform and given.keys() & {"speed", "direction"}:
             raise ScaleSplitError("Give --inflow a speed and direction, or components; not both.")
-        if given.get("speed", 1) <= 0:
-            raise ScaleSplitError("The speed in --inflow must be positive.")
-        inflow = measure_inflow(site, start, options)
-        if not components and not (inflow.inlets and inflow.speed):
-            raise ScaleSplitError("No air enters by a side of the starting frame to be held.")
-        fixed = {channels.index(name): given[name] for name in given.keys() & set(channels)}
-        profile, inlets = inflow.profile.copy(), inflow.inlets
-        turned = bool(components) or "direction" in given
-        if "direction" in given:
-            speeds = np.linalg.norm(profile[site.velocity], axis=0)
-            profile[site.velocity] = np.outer(
-                site.heading(given["direction"], options.north), speeds
-            )
-        if turned:
-            wind = np.array([fixed.get(index, row.mean()) for index, row in enumerate(profile)])
-            sides = [(axis, end) for axis in range(3) for end in (0, -1)]
-            inlets = _inlets(site, dict.fromkeys(sides, wind[site.velocity]))
-        if not inlets:
+        if not (own.velocity.any() and own.speed):
+            raise ScaleSplitError("The starting frame has no steady wind for --inflow to hold.")
+        self.fixed = {channels.index(name): given[name] for name in given.keys() & set(channels)}
+        self.direction = given.get("direction", own.direction) % 360
+        self.factor = given.get("speed", own.speed) / own.speed
+        if self.uniform:
+            asked = np.array([given.get(*pair) for pair in zip(names, own.velocity, strict=True)])
+            level = list(site.horizontal)
+            self.direction = site.direction(asked, options.north)
+            self.factor = float(np.hypot(*asked[level]) / np.hypot(*own.velocity[level]))
+        if not 0 < self.factor < math.inf:
+            raise ScaleSplitError("The wind in --inflow must have a positive, level speed.")
+        self.turn = (self.direction - own.direction + 180) % 360 - 180
+        self.turns = abs(self.turn) >= SLIGHT_TURN
+        # The mean velocity that is to enter.
+        self.velocity = self.factor * site.turned(own.velocity, self.turn)
+
+    def turned(self, frame: Frames) -> Frames:
+        """With the whole wind turned, which is the nearest guess at the flow that is to come."""
+
+        def load(row: int, region: Region) -> np.ndarray:
+            values, span = frame.read(row, region).numpy(force=True).copy(), self.site.velocity
+            values[span] = self.site.turned(values[span], self.turn)
+            return values
+
+        return StoredFrames(load, frame.grid, 1, frame.channels, frame.dtype)
+
+    def planes(self, frame: Frames) -> list[tuple[Region, np.ndarray]]:
+        """The outermost cells of the inlets, of a frame that is turned and scaled already."""
+        site, inlets, planes = self.site, self.own.inlets, []
+        if self.turns:
+            places = inlet_sides(site.grid, dict.fromkeys(SIDES, self.velocity))
+            inlets = tuple(side(site.grid.shape, *place) for place in places)
+        if not inlets and (self.turns or self.fixed or self.factor == 1):
             raise ScaleSplitError("This --inflow enters by no side that is not periodic.")
-
-        self.planes: list[tuple[Region, Values]] = []
+        profile = level_means(site, frame, self.own.inlets or inlets)[0]
         for region in inlets:
-            before = start.read(0, region).numpy(force=True)
+            before = frame.read(0, region).numpy(force=True)
             values = before.copy()
-            if turned:
+            if self.turns:
                 site.upright(values)[:] = profile[:, None, None, region[site.up]]
-            if "speed" in given:
-                values[site.velocity] *= given["speed"] / inflow.speed
-            for index, value in fixed.items():
+            for index, value in self.fixed.items():
                 values[index] = value
-            values = np.where(site.solids.read(region), before, values)
-            self.planes.append((region, torch.from_numpy(values)))
-
-    def impose(self, frame: Frames) -> None:
-        for region, values in self.planes:
-            frame.write(0, region, values)
+            planes.append((region, np.where(site.solids.read(region), before, values)))
+        return planes

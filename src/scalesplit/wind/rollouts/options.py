@@ -55,6 +55,8 @@ class WindOptions(Settings):
 
     height: Positive = 1.5
     ground: Literal["flat", "surface"] | None = None
+    # For heights beneath the lowest level of air; None takes it from the data.
+    roughness: Positive | None = None
     thresholds: Annotated[
         tuple[Positive, ...], BeforeValidator(_items), Field(min_length=1, max_length=12)
     ] = tuple(map(float, CITY_OF_LONDON.comfort.speeds))
@@ -77,6 +79,10 @@ class WindOptions(Settings):
         if any(low >= high for low, high in itertools.pairwise(thresholds)):
             raise ValueError("list increasing speeds, such as 2.5,4,6,8")
         return thresholds
+
+    @property
+    def needs_reference_speed(self) -> bool:
+        return self.rose is not None or "speed" in (self.inflow or {})
 
     @property
     def comfort(self) -> Scale:

@@ -121,6 +121,8 @@ class Agreement(NamedTuple):
 
     simulated: float
     predicted: float
+    # The mean absolute difference, place by place, as a share of the simulation's mean.
+    error: float
     bias: float
     hit_rate: float
     fac2: float
@@ -132,6 +134,7 @@ def agreement(survey: Survey, predicted: Map, simulated: Map, inflow_speed: floa
     return Agreement(
         simulated=theirs,
         predicted=ours,
+        error=survey.mean(np.abs(predicted - simulated)) / theirs if theirs else np.nan,
         bias=ours / theirs - 1 if theirs else np.nan,
         hit_rate=survey.mean(np.abs(predicted - simulated) <= tolerance),
         fac2=survey.mean((predicted <= 2 * simulated) & (simulated <= 2 * predicted)),

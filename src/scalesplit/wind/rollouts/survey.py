@@ -30,7 +30,7 @@ class Probe(NamedTuple):
 
 
 class Survey:
-    """Values are linear between levels; under the lowest level of air they are that level's."""
+    """Speeds are linear between levels of air, and logarithmic beneath the lowest."""
 
     def __init__(self, site: Site, options: WindOptions) -> None:
         self.site, self.options = site, options
@@ -39,7 +39,7 @@ class Survey:
         self.flat = options.ground == "flat" if options.ground else street.mean() >= FLAT_SHARE
         self.open = street if self.flat else base < len(levels)
         base = base.clip(max=len(levels) - 1)
-        self.ground = float(site.bottoms[base.min()])
+        self.ground = site.ground
         self.elevation: Map = site.bottoms[base] + options.height
         self.upper = np.searchsorted(levels, self.elevation).clip(base, len(levels) - 1)
         self.lower = (self.upper - 1).clip(min=base)
@@ -53,13 +53,14 @@ class Survey:
         self.shortfall = float((levels[base] - self.elevation)[self.open].clip(min=0).max())
         gap = np.where(self.upper > self.lower, levels[self.upper] - levels[self.lower], np.inf)
         self.share: Map = (self.elevation - levels[self.lower]) / gap * self._is_air(self.upper)
+        self._wall_law: Map = site.wall_law(options.height, base, options.roughness)
         self.probes = [self._probe(point) for point in options.probes] or self._default_probes()
 
     def sample(self, values: Float[np.ndarray, "east north level"], region: Region) -> Map:
         """What the cells of `region` add to the map; the regions of a column sum to its value."""
-        share = self.share[self.site.plan(region)]
+        share, law = (each[self.site.plan(region)] for each in (self.share, self._wall_law))
         lower, upper = (self._pick(values, region, level) for level in (self.lower, self.upper))
-        return (1 - share) * lower + share * upper
+        return law * ((1 - share) * lower + share * upper)
 
     def mean(self, values: np.ndarray) -> float:
         """The mean over the open ground, by area."""
@@ -77,7 +78,7 @@ class Survey:
         return air
 
     def _probe(self, point: Sequence[float]) -> Probe:
-        site, name = self.site, f"--probe {','.join(f'{value:g}' for value in point)}"
+        site, name = self.site, f"--probe {','.join(f'{value:.12g}' for value in point)}"
         cell = {}
         for axis, value in zip(
             range(3) if len(point) == 3 else site.horizontal, point, strict=True
@@ -86,8 +87,8 @@ class Survey:
             cell[axis] = int(np.abs(points - value).argmin())
             if abs(points[cell[axis]] - value) > 0.51 * site.grid.cell_sizes(axis)[cell[axis]]:
                 raise ScaleSplitError(
-                    f"{name} lies outside the data: {AXES[axis]} runs from {points[0]:g} to "
-                    f"{points[-1]:g}."
+                    f"{name} lies outside the data: {AXES[axis]} runs from {points[0]:.12g} to "
+                    f"{points[-1]:.12g}."
                 )
         column = cell[site.horizontal[0]], cell[site.horizontal[1]]
         air = self.column_air(column)
@@ -101,16 +102,17 @@ class Survey:
         return self.site.air((spans[0], spans[1], spans[2]))[0, 0]
 
     def _place(self, column: tuple[int, int], elevation: float) -> Probe:
-        site = self.site
-        weights = np.array(
-            [np.interp(elevation, site.levels, one) for one in np.eye(len(site.levels))]
-        )
+        site, lowest = self.site, self.site.lowest_air[column]
+        at = max(elevation, site.levels[lowest])
+        weights = np.array([np.interp(at, site.levels, one) for one in np.eye(len(site.levels))])
         weights *= self.column_air(column)
+        height = max(elevation - site.bottoms[lowest], np.finfo(float).tiny)
+        law = site.wall_law(height, lowest, self.options.roughness)
         position = [
             site.grid.coordinates[a][i] for a, i in zip(site.horizontal, column, strict=True)
         ]
         position.insert(site.up, float(elevation))
-        return Probe(column, tuple(position), weights / weights.sum())
+        return Probe(column, tuple(position), law * weights / weights.sum())
 
     def _default_probes(self) -> list[Probe]:
         """The open ground nearest to three points on the map's diagonal."""
