@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -219,7 +218,7 @@ class Dataset:
 
     def _check(self, index: int, trajectory: int) -> None:
         count = self.frame_count(trajectory)
-        if not isinstance(index, Integral) or not -count <= index < count:
+        if not isinstance(index, int | np.integer) or not -count <= index < count:
             raise ScaleSplitError(f"{self.name} has frames 0 to {count - 1}, and no frame {index}.")
 
     def _inside(self, region: Region) -> Region:

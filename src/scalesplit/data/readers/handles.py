@@ -28,7 +28,7 @@ class Handle:
             from xarray.backends import CachingFileManager
 
             self._manager = CachingFileManager(_Entered, self._context, lock=lock, cache=_files())
-        return self._manager.acquire().value
+        return self._manager.acquire(needs_lock=False).value
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Handle, (self._context,)

@@ -98,4 +98,7 @@ class _NetcdfArray:
 
     def __getitem__(self, index: Index) -> np.ndarray:
         with handles.lock:
-            return self.handle.get()[self.name][index or ...]
+            file = self.handle.get()
+            # Looking up a path costs a tenth of a patch.
+            variable = file[self.name] if "/" in self.name else file.variables[self.name]
+            return variable[index or ...]

@@ -1,5 +1,6 @@
 """Reading a box of one frame: joining pieces, decoding values, moving faces to cell centres."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,10 @@ class Piece:
     # Axes stored with decreasing coordinates.
     flipped: tuple[bool, ...]
 
+    def covers(self, region: Region) -> bool:
+        spans = zip(region, self.box, strict=True)
+        return all(held.start <= span.start and span.stop <= held.stop for span, held in spans)
+
     @property
     def bounds(self) -> tuple[tuple[int, int], ...]:
         """The box as a key, which slices cannot be before Python 3.12."""
@@ -54,10 +59,10 @@ def read_box(
     """
     values = np.empty((len(sources), *extent(region)), dtype=dtype)
     current, stored = None, values
-    for channel, (name, component) in enumerate(sources):
-        if name != current:
-            current, stored = name, _read_variable(frame.get(name), region, periodic, face_fill)
-        with np.errstate(over="ignore"):
+    with np.errstate(over="ignore"):
+        for channel, (name, component) in enumerate(sources):
+            if name != current:
+                current, stored = name, _read_variable(frame.get(name), region, periodic, face_fill)
             values[channel] = np.nan if name not in frame else stored[component]
     return values
 
@@ -107,12 +112,12 @@ def _collocate(
 def _join(pieces: Sequence[Piece], region: Region, fill: float) -> Values:
     joined = None
     for piece in pieces:
+        if piece.covers(region):
+            return _read_piece(piece, region, fill)
         x, y, z = (
             slice(max(wanted.start, held.start), min(wanted.stop, held.stop))
             for wanted, held in zip(region, piece.box, strict=True)
         )
-        if (x, y, z) == tuple(region):
-            return _read_piece(piece, region, fill)
         if joined is None:
             dtype = np.float64 if piece.variable.is_precise else np.float32
             joined = np.full((piece.variable.count("c"), *extent(region)), np.nan, dtype)
@@ -145,8 +150,7 @@ def _read_piece(piece: Piece, region: Region, fill: float) -> Values:
     if variable.scale != 1 or variable.offset != 0:
         values = stored * np.float64(variable.scale) + variable.offset
     for marker in variable.fills:
-        with np.errstate(over="ignore"):
-            filled = np.isnan(stored) if np.isnan(marker) else stored == float(marker)
+        filled = np.isnan(stored) if math.isnan(marker) else stored == float(marker)
         if filled.any():
             values = np.where(filled, np.float32(fill), values)
     return values

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 
 import numpy as np
 
@@ -135,7 +134,7 @@ class Store:
 
     def trajectory(self, index: int) -> Trajectory:
         count = len(self.trajectories)
-        if not isinstance(index, Integral) or not -count <= index < count:
+        if not isinstance(index, int | np.integer) or not -count <= index < count:
             raise ScaleSplitError(
                 f"{self.name} has trajectories 0 to {count - 1}, and no trajectory {index}."
             )
