@@ -55,11 +55,16 @@ def entering(frame: Frames, velocity: slice, solids: Mask | None) -> Entering:
             samples[axis, end] = fluid
     means = {place: values.mean(1) for place, values in samples.items()}
     chosen = inlet_sides(frame.grid, means)
-    values = np.hstack([np.zeros((3, 0)), *(samples[place] for place in chosen or samples)])
-    total = values.sum(1)
-    steady = np.linalg.norm(total) > STEADY * np.linalg.norm(values, axis=0).sum()
+    # Weighted by their flux, sides that let in little change the mean little.
+    weights = {place: abs(means[place][place[0]]) for place in chosen} or dict.fromkeys(means, 1)
+    total, speeds, cells = np.zeros(3), 0.0, 0.0
+    for place, weight in weights.items():
+        total += weight * samples[place].sum(1)
+        speeds += weight * np.linalg.norm(samples[place], axis=0).sum()
+        cells += weight * samples[place].shape[1]
+    steady = np.linalg.norm(total) > STEADY * speeds
     inlets = tuple(side(frame.grid.shape, *place) for place in chosen)
-    return Entering(total / values.shape[1] if steady else np.zeros(3), inlets)
+    return Entering(total / cells if steady else np.zeros(3), inlets)
 
 
 def inlet_sides(grid: Grid, means: Mapping[tuple[int, int], Vector]) -> list[tuple[int, int]]:

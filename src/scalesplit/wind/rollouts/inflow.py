@@ -46,7 +46,7 @@ def measure_inflow(site: Site, frame: Frames, options: WindOptions) -> Inflow:
     speeds = np.linalg.norm(profile[site.velocity][list(site.horizontal)], axis=0)
     speed = np.interp(reference, site.levels[lowest:], speeds[lowest:])
     speed *= site.wall_law(options.reference_height, np.array(lowest), options.roughness)
-    direction = site.direction(mean[site.velocity], options.north)
+    direction = site.direction(velocity if velocity.any() else mean[site.velocity], options.north)
     return Inflow(direction, float(speed), inlets, profile, velocity)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from scalesplit.data.dataset import Dataset
-from scalesplit.data.mask_files import read_mask_file
 from scalesplit.data.solids import Distance, Mask
 from scalesplit.data.statics import Statics
 from scalesplit.errors import ScaleSplitError
@@ -17,12 +16,11 @@ from scalesplit.execution.limits import Limits
 from scalesplit.execution.rollout import Start
 from scalesplit.execution.stores import StoredFrames
 from scalesplit.files import user_path
-from scalesplit.grid.grid import AXES
-from scalesplit.grid.regions import Region, side
+from scalesplit.grid.regions import Region
 from scalesplit.model.frames import Frames
 from scalesplit.model.split import SplitModel
-from scalesplit.progress import note
 from scalesplit.wind.rollouts.inflow import level_means
+from scalesplit.wind.rollouts.new_buildings import read_buildings
 from scalesplit.wind.rollouts.site import Site
 
 # A building that fills more of the domain's height squeezes the wind against the lid.
@@ -57,7 +55,7 @@ class Scene:
             if not model.problem.has_solids:
                 raise ScaleSplitError("This model learned no solids, so it cannot take buildings.")
             self._name = str(buildings)
-            new = _read_buildings(user_path(buildings), data, self.simulated_site, marks)
+            new = read_buildings(user_path(buildings), data, self.simulated_site, marks)
             self.rebuilt = geometry_digest(new) != geometry_digest(self.solids)
             self.solids = new
         else:
@@ -172,46 +170,3 @@ def _without_mask_file(model: SplitModel, data: Dataset) -> dict[Dataset, Static
         if all(statics.has_solids for statics in found.values()):
             return found
     return {}
-
-
-def _read_buildings(path: Path, data: Dataset, old: Site, marks: str | None) -> Mask:
-    """An unlabelled array that fits in several ways has its axes in the data's own order."""
-    if not path.exists():
-        raise ScaleSplitError(f"{path} does not exist.")
-    stored, shape = next(iter(data.store.variables.values())).axes, old.grid.shape
-    order = "".join(axis for axis in stored if axis in AXES)
-    coordinates = [np.asarray(points) for points in old.grid.coordinates]
-    (marked, *_), may_mark_air = read_mask_file(
-        path, coordinates, order, AXES[old.up], ground=old.ground
-    )
-    top = side(shape, old.up, -1)
-    if marks is None and may_mark_air and marked(top).mean() > 0.5:
-        note(f"{path} marks the top of the domain, so its ones are read as air.")
-        marks = "fluid"
-    # A map of buildings need not repeat the one solid level that is the data's ground.
-    keeps_floor = old.solids.read(side(shape, old.up, 0)).all()
-
-    def find(region: Region) -> np.ndarray:
-        solid = marked(region) ^ (marks == "fluid")
-        if keeps_floor and region[old.up].start == 0:
-            old.upright(solid)[..., 0] = True
-        return solid
-
-    new = replace(old, solids=Mask(shape, find))
-    if new.solids.share == 1:
-        raise ScaleSplitError(f"By {path}, every cell is solid.")
-    if (new.solids.read(top) & ~old.solids.read(top)).any():
-        raise ScaleSplitError(
-            f"The buildings of {path} do not fit under the lid: they reach the data's highest "
-            f"level, at {old.levels[-1]:.6g}."
-        )
-    (ours, _), (lowest, usual) = (
-        np.quantile(site.lowest_air, (0.1, 0.3), method="lower") for site in (new, old)
-    )
-    if ours > usual or ours < old.lowest_air.min():
-        raise ScaleSplitError(
-            f"The ground of {path} lies at {new.bottoms[min(ours, len(new.levels) - 1)]:.6g}, but "
-            f"that of the data at {old.bottoms[lowest]:.6g}; its heights seem to have another "
-            "datum. Give them in the data's own coordinates."
-        )
-    return new.solids

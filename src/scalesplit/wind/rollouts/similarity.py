@@ -41,7 +41,7 @@ def obstacle(model: SplitModel, data: Dataset) -> str | None:
     for name in (*data.store.variables, *data.store.left_out):
         if _BUOYANT.fullmatch(plain(name)) and plain(name) not in learned:
             return f"the data's field '{name}' may bring buoyancy"
-    for name in problem.parameters:
+    for name in (*problem.parameters, *data.parameters()):
         harmless = OF_THE_WIND.fullmatch(plain(name)) or _WITHOUT_SCALE.fullmatch(plain(name))
         if not harmless:
             return f"its parameter '{name}' may set a scale of speed or time"
