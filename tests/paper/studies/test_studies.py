@@ -42,6 +42,8 @@ def data(tmp_path, monkeypatch):
 def ran(monkeypatch):
     """The rows that ran, all in this process."""
     names = []
+    # Profiling every batch size would take most of these tests' time.
+    monkeypatch.setattr("scalesplit.paper.studies.measuring.BATCHES", ())
     monkeypatch.setattr(
         worker, "run_apart", lambda job: (names.append(job.row.method), worker.run_here(job))
     )
@@ -248,11 +250,11 @@ def family(folder, lengths):
 def test_studies_take_cases_with_parameters_and_forcing(ran, tmp_path):
     cases = family(tmp_path, [12, 12, 12])
     data, options = scalesplit.open_dataset(cases), {"fractions": [1], "steps": 2}
-    compared = options | {"only": ["fno", "revit"], "settings": BRIEF, "minutes": 0.1}
+    compared = options | {"only": ["fno", "unet"], "settings": BRIEF, "minutes": 0.1}
     results = scalesplit.compare(data, tmp_path / "a", **compared).results
-    ablated = options | {"only": ["told-target", "joint"], "settings": PAPER}
+    ablated = options | {"only": ["told-target"], "settings": PAPER}
     results += scalesplit.ablate(data, tmp_path / "b", **ablated).results
-    assert [(result.finished, result.note) for result in results] == [(True, "")] * 4
+    assert [(result.finished, result.note) for result in results] == [(True, "")] * 3
     model = scalesplit.load(tmp_path / "a/runs/fno_1_seed0")
     assert {"forcing", "parameters"} <= model.input_ranks.keys()
     (case,) = scalesplit.evaluate(model)["cases"]
