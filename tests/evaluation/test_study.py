@@ -7,6 +7,7 @@ from toy_models import CoarseEcho, Damped, untrained, workspace
 from scalesplit import ScaleSplitError
 from scalesplit.evaluation.decomposition import ALONE, BLENDED
 from scalesplit.evaluation.study import Effort, run_study
+from scalesplit.evaluation.verdict.signature import ENERGY, Quantity
 from scalesplit.grid.tiling import patch_starts
 
 SHAPE = (12, 10, 8)
@@ -76,15 +77,13 @@ def test_a_child_with_a_halo_has_its_whole_error_everywhere_in_a_tile():
     assert errors.mean() == pytest.approx(nmse(FRAMES[0], FRAMES[1]).mean(), rel=1e-3)
 
 
-def test_levels_and_energy_follow_a_known_decay():
+def test_the_energy_follows_a_known_decay():
     found = study(Damped(DATA, 0.9), long_steps=6)
-    deviation = found.stability.ratios("surrogate")[:, 0]
-    np.testing.assert_allclose(deviation[:, 1], 0.9 ** np.arange(1, 7), rtol=1e-4)
-    np.testing.assert_allclose(deviation[:, 0], 1, rtol=1e-4)
-    # The first channel stands still.
-    assert found.stability.drift() == (1, "change per step", 0, 0)
-    energy = found.physics.averages["velocity", "surrogate"][6].energy
-    assert energy == pytest.approx(0.9**12 * 1.5 * (FRAMES[0, 1:] ** 2).mean(), rel=1e-4)
+    energy = found.long_run.series(Quantity(ENERGY, "velocity"))
+    expected = 0.81 ** np.arange(1, 7) * FRAMES[0, 1:].var((1, 2, 3)).sum() / 2
+    np.testing.assert_allclose(energy, expected, rtol=1e-4)
+    energy = found.physics.averages["velocity", "surrogate"][3].energy
+    assert energy == pytest.approx(0.9**6 * 1.5 * (FRAMES[0, 1:] ** 2).mean(), rel=1e-4)
     wavenumbers, error = found.physics.spectra["velocity", "shells", 1]["error"]
     expected = 1.5 * ((0.9 * FRAMES[0, 1:] - FRAMES[1, 1:]) ** 2).mean()
     assert error.sum() * wavenumbers[1] == pytest.approx(expected, rel=1e-4)
@@ -107,6 +106,6 @@ def test_frames_on_disk_give_the_same_study(monkeypatch):
     found = study(model, long_steps=4)
     torch.testing.assert_close(found.rollouts, expected.rollouts, rtol=1e-3, atol=0)
     np.testing.assert_allclose(found.views.slices[3][0], expected.views.slices[3][0], atol=1e-3)
-    ours, theirs = (one.physics.averages["velocity", "surrogate"][4] for one in (found, expected))
+    ours, theirs = (one.physics.averages["velocity", "surrogate"][3] for one in (found, expected))
     assert ours == pytest.approx(theirs, rel=1e-3)
     assert expected.physics.uses_shells and not found.physics.uses_shells

@@ -49,12 +49,12 @@ class Exact(Damped):
         return Prediction(HeldFrames(rolled[None], self.grid))
 
 
-def test_an_exact_model_is_stable_and_stays_correlated():
+def test_an_exact_model_is_not_faulted_and_stays_correlated():
     data = dataset(np.stack([np.roll(FRAMES[0], shift, 1) for shift in range(3)]))
     found = verdicts(reported(Exact(data), data, 5)[0])
     assert found["After one step"] == ("∞× less error", False)
     assert found["Correlated above 0.9"] == ("at least 2 steps", False)
-    assert found["Long rollout"] == ("stable", False)
+    assert found["Long rollout"] == ("unproven", False)
 
 
 @pytest.mark.parametrize(
@@ -77,8 +77,10 @@ def test_a_child_with_a_halo_and_a_magnetic_field():
     assert "position_after_blending" not in report.curves
     energy = report.curves["magnetic_energy"].lines["simulation"][0]
     assert energy == pytest.approx(1.5 * (frames[1, :3] ** 2).mean(), rel=1e-5)
-    lines = report.curves["magnetic_field_spectrum_step_3"].lines
-    assert list(lines) == ["simulation, step 2", "surrogate"]
+    assert list(report.curves["long_spectrum_magnetic_field_k"].lines)[:2] == [
+        "simulation",
+        "surrogate",
+    ]
 
 
 @pytest.mark.parametrize(("factor", "step"), [(1e4, 1), (30.0, 2)])

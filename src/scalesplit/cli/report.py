@@ -38,7 +38,14 @@ def report(
     steps: Annotated[
         int | None, Option(min=1, help="Length of the scored rollouts.", show_default="15")
     ] = None,
-    long_steps: Annotated[int, Option(min=1, help="Length of the stability check.")] = 45,
+    long_steps: Annotated[
+        int | None,
+        Option(
+            min=1,
+            help="Length of the rollout whose statistics are judged.",
+            show_default="100 to 1000, by the grid's size",
+        ),
+    ] = None,
     rollouts: Annotated[int, Option(min=1, help="The most rollouts to score.")] = 2,
     pairs: Annotated[int, Option(min=1, help="The most further pairs to score for one step.")] = 16,
     statistic: Annotated[

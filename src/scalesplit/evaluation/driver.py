@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
@@ -83,22 +83,23 @@ class Driver:
         self.methods = [SURROGATE, PERSISTENCE] + [PARENT_ALONE] * self.parent_alone
 
     def score(
-        self, chain: Sequence[Pair], metrics: Sequence[Metric] = (), steps: int = 0
+        self, chain: Sequence[Pair], metrics: Sequence[Metric] = ()
     ) -> Float[Tensor, "step measure method channel"]:
         """The errors along a chain of pairs. The metrics see every step."""
         scores = []
-        for step in self.rollout(chain, steps):
-            if step.truth is not None:
-                scores.append(step.scores(self.methods))
+        for step in self.rollout(chain):
+            scores.append(step.scores(self.methods))
             for metric in metrics:
                 metric(step)
         return torch.stack(scores)
 
-    def rollout(self, chain: Sequence[Pair], steps: int = 0) -> Iterator[RolloutStep]:
+    def rollout(
+        self, chain: Sequence[Pair], steps: int = 0, seed: tuple[int, ...] | None = None
+    ) -> Iterator[RolloutStep]:
         """Roll out along `chain`, and on without a truth if `steps` is longer than that."""
         data, workspace, origin = self.data, self.workspace, (chain[0].trajectory, chain[0].start)
         model = self.model_on(data.grid_of(origin[0]))
-        given = start_from(model, data, *origin, self.limits).held(workspace)
+        given = replace(start_from(model, data, *origin, self.limits), seed=seed).held(workspace)
         known = [pair.interval for pair in chain]
         intervals = known + [model.interval] * (given.within_forcing(steps) - len(chain))
         rollouts = {SURROGATE: rollout(model, given, intervals, workspace)}

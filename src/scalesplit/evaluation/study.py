@@ -1,7 +1,6 @@
 """Everything that a report says about a model, measured on one bounded set of rollouts."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -18,21 +17,25 @@ from scalesplit.evaluation.driver import (
     Metric,
     RolloutStep,
 )
+from scalesplit.evaluation.ensemble import Ensemble
 from scalesplit.evaluation.family import CaseScore, Statistic, score_cases
 from scalesplit.evaluation.held_out import held_out, rollout_segments
 from scalesplit.evaluation.overfitting import Gap, measure_gap
 from scalesplit.evaluation.physics.record import Physics
 from scalesplit.evaluation.scoring import Corrections
-from scalesplit.evaluation.stability import Stability
+from scalesplit.evaluation.verdict.judgement import Verdict, judge
+from scalesplit.evaluation.verdict.long_run import LongRun, run_long, usual_steps
+from scalesplit.evaluation.verdict.reference import Reference
 from scalesplit.evaluation.views import Views, spread
-from scalesplit.execution.rollout import start_from
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
-from scalesplit.progress import progress_bar
+from scalesplit.progress import track
 
 # The pairs whose error is taken apart; each costs about two more predictions.
 DISSECTED_PAIRS = 3
 MOST_STEPS = 100_000
+# A model has gained on persistence if its error is at most this share of that one's.
+GAIN = 0.95
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class Effort:
 
     # Of a scored rollout; None is the recipe's.
     steps: int | None = None
-    # Of the first rollout, which goes on without a truth.
-    long_steps: int = 45
+    # Of the rollout that is judged by its statistics; None suits them to the grid.
+    long_steps: int | None = None
     rollouts: int = 2
     # Scored over one step, besides the rollouts' first.
     pairs: int = 16
@@ -59,7 +62,6 @@ class Study:
     data: Dataset
     test_pairs: list[Pair]
     segments: list[list[Pair]]
-    long_steps: int
     methods: list[str]
     one_step: Float[Tensor, "pair measure method channel"]
     rollouts: Float[Tensor, "rollout step measure method channel"]
@@ -67,10 +69,13 @@ class Study:
     seconds: list[float]
     # None without a Child.
     decomposition: ErrorDecomposition | None
-    # These three follow the first rollout.
+    # These two follow the first rollout.
     physics: Physics
-    stability: Stability
     views: Views
+    long_run: LongRun
+    verdict: Verdict
+    # None for a model that draws nothing at random.
+    ensemble: Ensemble | None
     corrections: Corrections
     # The limits of the training data that the test data exceed.
     extrapolated: list[str]
@@ -90,7 +95,7 @@ def run_study(
     extrapolate: bool = False,
     statistic: Statistic | None = None,
 ) -> Study:
-    """`listeners` are shown each step of the first rollout."""
+    """`listeners` are shown each step of the long rollout."""
     test = held_out(model, data, extrapolate=extrapolate)
     pairs, protocol = test.pairs, model.specification.protocol
     segments = rollout_segments(pairs, effort.steps or protocol.steps, protocol.segment)
@@ -99,66 +104,68 @@ def run_study(
     others = [pair for pair in pairs if pair not in starts]
     chains = segments + [[others[index]] for index in spread(len(others), effort.pairs)]
     dissected = spread(len(chains), DISSECTED_PAIRS)
-    compared = len(segments[0])
+    compared, trajectory = len(segments[0]), segments[0][0].trajectory
 
-    trained, model = model, model.on(data.grid_of(segments[0][0].trajectory))
-    first = start_from(model, data, *segments[0][0][:2], None)
-    long_steps = max(first.within_forcing(effort.long_steps), compared)
-    physics = Physics(model.problem, compared, long_steps, workspace.budget)
+    trained, model = model, model.on(data.grid_of(trajectory))
+    physics = Physics(model.problem, compared, workspace.budget)
     workspace = Workspace(workspace.budget, workspace.device, workspace.folder, physics.reserve)
     decomposition = None if model.child is None else ErrorDecomposition(model, workspace)
-    solids = data.statics.mask(segments[0][0].trajectory)
+    solids = data.statics.mask(trajectory)
     up = None if solids is None else vertical_axis(data, solids)
-    stability, views = Stability(workspace), Views(model.grid, len(model.channels), compared, up)
+    views, corrections = Views(model.grid, len(model.channels), compared, up), Corrections()
+    ensemble = Ensemble(workspace) if model.specification.architecture.noise_channels else None
     seconds: list[float] = []
-    total = sum(map(len, chains)) + long_steps - compared
-
     driver = Driver(trained, data, workspace, test.limits, parent_alone=True)
-    corrections, made = Corrections(), itertools.count(1)
 
-    def run(index: int, chain: Sequence[Pair], show: Callable[[float], None]) -> Tensor:
+    def run(index: int, chain: Sequence[Pair]) -> Tensor:
         def dissect(step: RolloutStep) -> None:
-            if SURROGATE in step.predictions and step.model.grid.shape == model.grid.shape:
+            if SURROGATE in step.predictions and step.model.grid == model.grid:
                 seconds.append(step.seconds)
-                if (
-                    decomposition
-                    and step.step == 1
-                    and index in dissected
-                    and step.model.grid == model.grid
-                ):
+                if decomposition and step.step == 1 and index in dissected:
                     decomposition.add(step)
-            show(next(made) / total)
 
-        first = index == 0
-        on_first: list[Metric] = [stability.add, physics.add, views.add, *listeners]
-        scores = driver.score(
-            chain, [*on_first * first, corrections.add, dissect], long_steps * first
-        )
-        stability.close()
-        return scores
+        metrics: list[Metric] = [corrections.add, dissect]
+        metrics += [physics.add, views.add] * (index == 0)
+        metrics += [ensemble.add] if ensemble and index < len(segments) else []
+        return driver.score(chain, metrics)
 
-    with progress_bar("Measuring") as show:
-        tables = [run(index, chain, show) for index, chain in enumerate(chains)]
-    plain = Driver(trained, data, workspace, test.limits)
+    tables = [run(*each) for each in track(enumerate(chains), "Scoring", len(chains))]
+    one_step = torch.stack([table[0] for table in tables])
+    rollouts = torch.stack(tables[: len(segments)])
+
+    # Its starts have been held against the limits above, or have trained the model.
+    unchecked = Driver(trained, data, workspace)
+    reference = Reference(model.problem, data, trajectory, workspace, physics.uses_shells)
+    long_steps = effort.long_steps or usual_steps(model.grid.shape)
+    long_run = run_long(unchecked, reference, pairs, long_steps, listeners)
+    seconds += long_run.seconds
+    diverged = [int(step) + 1 for step in rollouts[:, :, 0, 0].isinf().nonzero()[:, 1]]
+    diverged += [ensemble.diverged_at] if ensemble and ensemble.diverged_at else []
+    error, persistence = one_step[:, 0, :2].nanmean(-1).nanmean(0).tolist()
+    gains = error <= GAIN * persistence
+    verdict = judge(long_run, gains=gains, other_divergence=min(diverged, default=None))
+
     statistic = statistic or Statistic(None, model.problem, data)
-    cases = score_cases(model, plain, pairs, statistic, effort.steps or protocol.steps)
+    checked = Driver(trained, data, workspace, test.limits)
+    cases = score_cases(model, checked, pairs, statistic, effort.steps or protocol.steps)
     return Study(
         model=model,
         data=data,
         test_pairs=pairs,
         segments=segments,
-        long_steps=long_steps,
         methods=driver.methods,
-        one_step=torch.stack([table[0] for table in tables]),
-        rollouts=torch.stack(tables[: len(segments)]),
+        one_step=one_step,
+        rollouts=rollouts,
         seconds=seconds,
         decomposition=decomposition,
         physics=physics,
-        stability=stability,
         views=views,
+        long_run=long_run,
+        verdict=verdict,
+        ensemble=ensemble,
         corrections=corrections,
         extrapolated=test.exceeded,
         cases=cases,
         statistic=statistic.name,
-        gap=measure_gap(model, Driver(trained, data, workspace)),
+        gap=measure_gap(model, unchecked),
     )

@@ -24,6 +24,7 @@ STYLES = {
     PERSISTENCE: (GREY, ":"),
     PARENT_ALONE: (BLUE, "-."),
     ERROR: (BLUE, ":"),
+    "single frames": (ORANGE, "-"),
 }
 OTHER_STYLES = ((BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (PINK, ":"), ("black", (0, (5, 1))))
 SEQUENTIAL, DIVERGING, SOLID_COLOUR = "viridis", "RdBu_r", "#999999"

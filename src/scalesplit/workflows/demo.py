@@ -15,6 +15,7 @@ from scalesplit.workflows.simulate import simulate
 
 # The last tenth of the frames is the test set, which sets the length of the scored rollout.
 SIZE, FRAMES, MINUTES = 32, 40, 1.25
+LONG_STEPS = 100
 # Marks a folder as a demo's own.
 MARKER = ".scalesplit-demo"
 
@@ -38,6 +39,6 @@ def run_demo(out: str | Path, *, device: str | torch.device = "auto") -> Demo:
         simulate("isotropic", flow, size=SIZE, frames=FRAMES, device=device)
     data = open_dataset(flow)
     scores = evaluate(train(data, run, minutes=MINUTES, device=device), data)
-    report = build_report(run, data, device=device)
+    report = build_report(run, data, long_steps=LONG_STEPS, device=device)
     write(picture, png(report.figures["slices"]))
     return Demo(scores, report.summary, picture, report.save(out / "report.html", overwrite=True))

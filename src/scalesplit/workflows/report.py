@@ -33,7 +33,7 @@ WORKING_BYTES = 320 * MIB
 
 
 class Addition(NamedTuple):
-    """What an application adds: metrics that see the first rollout, and then its sections."""
+    """What an application adds: metrics that see the long rollout, and then its sections."""
 
     metrics: Sequence[Metric]
     sections: Callable[[], list[Section]]
@@ -44,7 +44,7 @@ def build_report(
     data: Dataset | str | Path | None = None,
     *,
     steps: int | None = None,
-    long_steps: int = Effort.long_steps,
+    long_steps: int | None = None,
     rollouts: int = Effort.rollouts,
     pairs: int = Effort.pairs,
     statistic: str | UserStatistic | None = None,

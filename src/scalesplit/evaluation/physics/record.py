@@ -13,15 +13,15 @@ from scalesplit.memory import Budget
 from scalesplit.model.frames import Frames
 from scalesplit.model.specification import Problem
 
-# Averages are taken at about this many steps of the compared rollout, and as many after it.
+# Averages are taken at about this many steps.
 AVERAGED_STEPS = 15
 
 
 class Physics:
     """Keeps curves only, never a frame. Sources are SIMULATION, SURROGATE and ERROR."""
 
-    def __init__(self, problem: Problem, compared: int, total: int, budget: Budget) -> None:
-        """The rollout has a truth for `compared` of its `total` steps."""
+    def __init__(self, problem: Problem, compared: int, budget: Budget) -> None:
+        """The rollout has `compared` steps."""
         grid = problem.grid
         self.vectors = {
             field.name: channels
@@ -35,12 +35,7 @@ class Physics:
         # The memory that held frames must leave free.
         self.reserve = needed * self.uses_shells
         self.detailed_steps = sorted({1, compared})
-        self._spectral_steps = {1, compared, total}
-        self._averaged_steps = {
-            *self._spectral_steps,
-            *range(compared, 0, -math.ceil(compared / AVERAGED_STEPS)),
-            *range(total, compared, -math.ceil(total / AVERAGED_STEPS)),
-        }
+        self._averaged_steps = {1, *range(compared, 0, -math.ceil(compared / AVERAGED_STEPS))}
         # By (field, source), then step.
         self.averages: dict[tuple[str, str], dict[int, turbulence.Averages]] = defaultdict(dict)
         # By (field, SHELLS or an axis's name, step), then source.
@@ -59,11 +54,11 @@ class Physics:
                 if step in self._averaged_steps:
                     samples = gradient_samples(frames, channels, solids)
                     self.averages[field, source][step] = turbulence.averages(samples)
-                if step in self._spectral_steps:
+                if step in self.detailed_steps:
                     self._add_spectra(field, source, frames, moment)
                 if step in self.detailed_steps and field == VELOCITY:
                     self._add_details(source, frames, moment)
-            if step in self._spectral_steps and len(sources) == 2:
+            if step in self.detailed_steps and len(sources) == 2:
                 error = Difference(sources[SURROGATE], sources[SIMULATION])
                 self._add_spectra(field, ERROR, error, moment)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scalesplit.evaluation.driver import MEASURES, PERSISTENCE, SURROGATE
-from scalesplit.evaluation.study import Study
+from scalesplit.evaluation.study import GAIN, Study
 from scalesplit.report.content import Cell, Curve, Finding, Section, Table, counted, number
 from scalesplit.report.plotting import GREY, panels, plot
 
@@ -105,7 +105,7 @@ def _against_persistence(span: str, error: float, persistence: float) -> Finding
         return Finding(span, "diverged", f"{span}, the surrogate diverged.", alarming=True)
     figures = f"(NMSE {number(error)} against {number(persistence)})"
     baseline = "persistence, which repeats the first frame"
-    if not error < 0.95 * persistence:
+    if not error <= GAIN * persistence:
         text = f"{span}, the surrogate is no better than {baseline} {figures}."
         return Finding(span, "no gain", text, alarming=True)
     factor = number(persistence / error) if error else "∞"
@@ -125,7 +125,7 @@ def _weakest_channel(study: Study) -> list[Finding]:
         f"{names[worst]}, which gains least, and {number(float(shares[best]))} for {names[best]}, "
         "which gains most."
     )
-    return [Finding("Weakest channel", names[worst], text, bool(shares[worst] > 0.95))]
+    return [Finding("Weakest channel", names[worst], text, bool(shares[worst] > GAIN))]
 
 
 def _horizon(correlations: np.ndarray, threshold: float) -> str:

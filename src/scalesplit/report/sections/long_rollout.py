@@ -1,74 +1,138 @@
-"""Whether a long rollout stays bounded, and keeps the simulation's activity."""
+"""The evidence for the verdict: each statistic of the long rollout beside the simulation's."""
+
+import itertools
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from scalesplit.data.fields import VELOCITY
 from scalesplit.evaluation.driver import SIMULATION, SURROGATE
-from scalesplit.evaluation.stability import LEVELS
-from scalesplit.evaluation.study import Study
-from scalesplit.report.content import Curve, Finding, Section, counted, number
-from scalesplit.report.plotting import STYLES, padded, panels, plot
+from scalesplit.evaluation.verdict.comparison import STANDARD_ERRORS, Comparison
+from scalesplit.evaluation.verdict.judgement import Verdict
+from scalesplit.evaluation.verdict.long_run import LongRun
+from scalesplit.evaluation.verdict.signature import ENERGY, ENSTROPHY, VARIANCE
+from scalesplit.report.content import Cell, Curve, Section, Table, apart, counted, number
+from scalesplit.report.plotting import GREY, panels, plot
+from scalesplit.report.sections.verdict import named, place_of, verdict_findings
 
-# The enstrophy has drifted once it lies this factor outside all that the simulation showed.
-ENSTROPHY_FACTOR = 2.0
-STABLE, DRIFTS, DIVERGES = "stable", "drifts", "diverges"
+# Of the quantities that change with time, and of those that lie along an axis.
+MOST_SERIES, MOST_PROFILES = 3, 6
+LOWEST, HIGHEST = "lowest allowed", "highest allowed"
 
 
-def stability_section(study: Study) -> Section:
-    verdict, text = _verdict(study)
-    finding = Finding("Long rollout", verdict, text, alarming=verdict != STABLE)
-    section = Section(finding.topic, findings=[finding])
-    limits = " or ".join(
-        f"its {level} by a factor of {factor:g}" for level, factor in LEVELS.items()
-    )
-    section.notes = [
-        text,
-        f"A rollout drifts once it leaves the range that the simulation covers in its "
-        f"{counted(len(study.segments[0]), 'step')}: a channel in {limits}, or the enstrophy by a "
-        f"factor of {ENSTROPHY_FACTOR:g}. A flow that decays or grows by itself therefore drifts "
-        "too. Lines are means over channels, and bands span the channels.",
+def long_rollout_section(run: LongRun, verdict: Verdict) -> Section:
+    section = Section("Long rollout", findings=verdict_findings(run, verdict))
+    section.notes = [section.findings[0].text]
+    if not run.comparisons:
+        return section
+    section.notes += [_reference(run), _method(run)]
+    topics = ENERGY, ENSTROPHY, VARIANCE
+    series = [one for topic in topics for one in run.comparisons if one.quantity.topic == topic]
+    profiles = [
+        one for one in run.comparisons if one.quantity.axis and np.isfinite(one.simulated[-1]).any()
     ]
-    steps = np.arange(1, study.long_steps + 1)
-    section.figures["stability"], axes = panels(len(LEVELS))
-    for index, (level, panel) in enumerate(zip(LEVELS, axes, strict=True)):
-        label = f"{level} / simulation's"
-        means, lines = {}, {}
-        for source in (SIMULATION, SURROGATE):
-            ratios = padded(study.stability.ratios(source)[:, index], len(steps))
-            for channel, values in zip(study.model.channels, ratios.T, strict=True):
-                lines[f"{source}: {channel}"] = values
-            known = np.ma.masked_invalid(ratios)
-            means[source] = known.mean(1).filled(np.nan)
-            low, high = known.min(1).filled(np.nan), known.max(1).filled(np.nan)
-            panel.fill_between(steps, low, high, color=STYLES[source][0], alpha=0.15, linewidth=0)
-        section.curves[level.replace(" ", "_")] = Curve("step", steps, label, lines)
-        plot(panel, Curve("step", steps, "÷ simulation's mean", means), level.capitalize())
-        panel.set_ylim(bottom=0)
+    profiles.sort(key=lambda one: -one.misses[-1].max())
+    for name, chosen, most, curve_of in (
+        ("long_rollout", series, MOST_SERIES, _over_time),
+        ("long_rollout_profiles", profiles, MOST_PROFILES, _along_its_axis),
+    ):
+        curves = [curve_of(run, one) for one in chosen]
+        for one, curve in zip(chosen, curves, strict=True):
+            words = "long", one.quantity.topic.name, one.quantity.subject, one.quantity.axis
+            section.curves[" ".join(words).strip().replace(" ", "_")] = curve
+        if curves:
+            section.figures[name], axes = panels(len(curves[:most]))
+            for panel, one, curve in zip(axes, chosen, curves, strict=False):
+                _draw(panel, one, curve, legend=panel is axes[0])
+    section.tables["verdict"] = _table(run)
     return section
 
 
-def _verdict(study: Study) -> tuple[str, str]:
-    length = counted(study.long_steps, "step")
-    if (step := study.stability.diverged_at) is not None:
-        return DIVERGES, f"Long rollouts are not stable: one diverged at step {step}."
-    if study.rollouts.isinf()[:, :, 0, 0].any():
-        return DIVERGES, f"Long rollouts are not stable: one lasted {length}, but another diverged."
-    bounded = f"A rollout of {length} stays bounded, but drifts"
-    if drift := study.stability.drift():
-        return DRIFTS, (
-            f"{bounded}: the {drift.level} of {study.model.channels[drift.channel]} leaves the "
-            f"simulation's range at step {drift.step}, and ends at {number(drift.final_ratio)} "
-            "times its mean."
+def _reference(run: LongRun) -> str:
+    reference, first = run.reference, run.chain[0]
+    start = f"The rollout starts from frame {first.start} of trajectory {first.trajectory}"
+    if not reference.is_steady:
+        return (
+            f"{start} and is compared with the simulation at the same times. Training may have "
+            "seen those frames, so this is no test of single frames."
         )
-    theirs, ours = (
-        [entry.enstrophy for entry in study.physics.averages.get((VELOCITY, source), {}).values()]
-        for source in (SIMULATION, SURROGATE)
+    return (
+        f"{start}. It is compared with the mean of {counted(len(reference.settled), 'frame')} of "
+        "that trajectory, including any that trained the model. They are worth about "
+        f"{reference.independent_frames:.0f} independent frames."
     )
-    if theirs and min(theirs) > 0:
-        ratio = f"the enstrophy ends at {number(ours[-1] / np.mean(theirs))} times the simulation's"
-        if min(ours) < min(theirs) / ENSTROPHY_FACTOR:
-            return DRIFTS, f"{bounded}: it loses its small scales, and {ratio}."
-        if max(ours) > max(theirs) * ENSTROPHY_FACTOR:
-            return DRIFTS, f"{bounded}: it gathers small-scale noise, and {ratio}."
-        return STABLE, f"A rollout of {length} is stable: no channel drifts, and {ratio}."
-    return STABLE, f"A rollout of {length} is stable: no channel leaves the simulation's range."
+
+
+def _method(run: LongRun) -> str:
+    return (
+        "At each step, every statistic is averaged over the later half of the steps so far. It "
+        f"may differ from the simulation's by its tolerance and {STANDARD_ERRORS} standard errors "
+        "of sampling, added in quadrature; the grey bands show that range. The model is trusted up "
+        "to the start of the first window that fails. The spectra and profiles drawn are those "
+        "that fit worst."
+    )
+
+
+def _band(one: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    return one.natural(one.simulated - one.allowed), one.natural(one.simulated + one.allowed)
+
+
+def _over_time(run: LongRun, one: Comparison) -> Curve:
+    steps, (low, high) = np.array(list(run.signatures)), _band(one)
+    judged = {SIMULATION: one.natural(one.simulated), SURROGATE: one.natural(one.predicted)}
+    lines = {
+        name: np.interp(steps, one.steps, values[:, 0], right=np.nan)
+        for name, values in (judged | {LOWEST: low, HIGHEST: high}).items()
+    }
+    lines["single frames"] = run.series(one.quantity)
+    return Curve("step", steps, one.quantity.topic.name, lines)
+
+
+def _along_its_axis(run: LongRun, one: Comparison) -> Curve:
+    (low, high), axis = _band(one), one.quantity.axis
+    lines = {SIMULATION: one.natural(one.simulated), SURROGATE: one.natural(one.predicted)}
+    last = {name: table[-1] for name, table in (lines | {LOWEST: low, HIGHEST: high}).items()}
+    return Curve(axis, run.reference.signer.places[axis], one.quantity.topic.name, last)
+
+
+def _draw(panel: Axes, one: Comparison, curve: Curve, legend: bool) -> None:
+    lines, axis, last = dict(curve.lines), one.quantity.axis, one.steps[-1]
+    band = lines.pop(LOWEST), lines.pop(HIGHEST)
+    panel.fill_between(curve.x, *band, color=GREY, alpha=0.2, linewidth=0)
+    title = one.quantity.subject + f", steps {last // 2 + 1} to {last}" * bool(axis)
+    log = "xy" if axis.startswith("k") else "" if axis else "x"
+    plot(panel, Curve(curve.x_label, curve.x, curve.y_label, lines), title, log=log, legend=legend)
+    if not axis:
+        panel.lines[-1].set(linewidth=0.6)
+        panel.set_ylim(bottom=0)
+
+
+def _table(run: LongRun) -> Table:
+    """For each topic, the number that fits worst in the last window."""
+
+    def topic(one: Comparison) -> str:
+        return one.quantity.topic.name
+
+    order = list(dict.fromkeys(map(topic, run.comparisons)))
+    ranked = sorted(run.comparisons, key=lambda one: order.index(topic(one)))
+    rows: list[list[Cell]] = []
+    for _, group in itertools.groupby(ranked, topic):
+        members = [one for one in group if np.isfinite(one.simulated[-1]).any()]
+        if not members:
+            continue
+        worst = max(members, key=lambda one: one.misses[-1].max())
+        place = int(np.where(np.isfinite(worst.simulated[-1]), worst.misses[-1], -1).argmax())
+        ours, theirs, error, allowed = (float(table[-1, place]) for table in worst[2:])
+        if worst.quantity.topic.is_ratio:
+            values = [number(float(np.exp(value))) for value in (ours, theirs)]
+            sizes = [f"{error:.1%}", f"× {np.exp(allowed):.2f}"]
+        else:
+            values, sizes = (
+                apart(ours, theirs, theirs + allowed)[:2],
+                [number(error), f"± {number(allowed)}"],
+            )
+        steps = [one.steps[one.first_miss] for one in members if one.first_miss is not None]
+        outcome = f"fails by step {min(steps)}" if steps else "passes"
+        rows.append([named(worst.quantity), place_of(run, worst, place), *values, *sizes, outcome])
+    last = run.comparisons[0].steps[-1]
+    columns = ["statistic", "where", SURROGATE, SIMULATION, "sampling error", "allowed", "its kind"]
+    return Table(f"The worst fit of each kind over steps {last // 2 + 1} to {last}", columns, rows)

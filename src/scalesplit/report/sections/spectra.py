@@ -73,17 +73,15 @@ def structure_section(study: Study) -> Section:
 
 
 def _spectral_curves(study: Study, field: str, direction: str) -> dict[int, Curve]:
-    """By step. Past the simulation's last compared frame, that frame's spectrum stands in."""
+    """By step."""
     physics, curves = study.physics, {}
-    last = physics.detailed_steps[-1]
-    reference = physics.spectra[field, direction, last][SIMULATION]
+    reference = physics.spectra[field, direction, 1][SIMULATION]
     # Shells past the coarsest axis's last wave lie partly outside the grid.
     limit = np.pi / max(study.model.grid.spacing) if direction == SHELLS else np.inf
     shown = (reference.wavenumbers > 0) & (reference.wavenumbers < limit * 1.001)
     for (*key, step), spectra in physics.spectra.items():
         if key == [field, direction]:
-            stand_in = {} if step <= last else {f"{SIMULATION}, step {last}": reference}
-            lines = {name: entry.energy[shown] for name, entry in (stand_in | spectra).items()}
+            lines = {name: entry.energy[shown] for name, entry in spectra.items()}
             wavenumbers = reference.wavenumbers[shown]
             curves[step] = Curve("k (radians / length unit)", wavenumbers, "E(k)", lines)
     return curves

@@ -56,12 +56,8 @@ def averages_section(study: Study) -> Section:
     chosen = {name: entry for name, entry in QUANTITIES.items() if entry[0] in physics.vectors}
     section.figures["averages"], axes = panels(len(chosen), height=2.6)
     rows: list[list[Cell]] = []
-    shown_steps = sorted({*physics.detailed_steps, study.long_steps})
     columns = [
-        (source, step)
-        for step in shown_steps
-        for source in (SIMULATION, SURROGATE)
-        if source == SURROGATE or step in physics.detailed_steps
+        (source, step) for step in physics.detailed_steps for source in (SIMULATION, SURROGATE)
     ]
     for panel, (name, (field, member, title, formula)) in zip(axes, chosen.items(), strict=True):
         series = {

@@ -11,6 +11,7 @@ from scalesplit.evaluation.study import Study
 from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Cell, Finding, Section, Table, counted, number
 from scalesplit.report.sections import accuracy, long_rollout, pictures, sources, spectra
+from scalesplit.report.sections.ensemble import ensemble_sections
 from scalesplit.report.sections.family import family_sections
 from scalesplit.report.sections.history import Training, training_section
 from scalesplit.report.sections.speed import speed_findings
@@ -28,7 +29,8 @@ def report_sections(
         pictures.slices_section(study),
         pictures.isosurface_section(study),
         accuracy.accuracy_section(study),
-        long_rollout.stability_section(study),
+        long_rollout.long_rollout_section(study.long_run, study.verdict),
+        *ensemble_sections(study.ensemble),
         *family_sections(study.cases, study.statistic),
         *extra,
         spectra.spectra_section(study),
@@ -118,9 +120,9 @@ def _measured(study: Study) -> Table:
         ],
         [
             "Pictures and physics",
-            f"the rollout from frame {first[0].start} of trajectory {first[0].trajectory}, "
-            f"continued to {counted(study.long_steps, 'step')}",
+            f"the rollout from frame {first[0].start} of trajectory {first[0].trajectory}",
         ],
+        ["Long rollout", counted(study.long_run.steps, "step")],
         ["Time per frame", f"median of {counted(len(study.seconds), 'prediction')}"],
         ["Software", f"scalesplit {version('scalesplit')}, PyTorch {torch.__version__}"],
     ]

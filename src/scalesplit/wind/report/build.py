@@ -26,7 +26,7 @@ def build_report(
     data: Dataset | str | Path | None = None,
     *,
     steps: int | None = None,
-    long_steps: int = Effort.long_steps,
+    long_steps: int | None = None,
     rollouts: int = Effort.rollouts,
     pairs: int = Effort.pairs,
     statistic: str | UserStatistic | None = None,

@@ -1,0 +1,118 @@
+"""One long rollout, measured as the simulation was and compared with it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scalesplit.data.dataset import Pair
+from scalesplit.evaluation.driver import PERSISTENCE, SURROGATE, Driver, Metric
+from scalesplit.evaluation.verdict import comparison
+from scalesplit.evaluation.verdict.comparison import Comparison
+from scalesplit.evaluation.verdict.reference import Reference
+from scalesplit.evaluation.verdict.signature import FLUX, Quantity, Reading, Signature
+from scalesplit.progress import track
+
+# A model with noise channels draws as `predict` does by default.
+SEED = (0, 0, 0)
+# Unasked, a rollout is the longer the smaller its frames are.
+CELL_STEPS, FEWEST_STEPS, MOST_STEPS = 2**27, 100, 1000
+# Each of the first steps is measured, and about so many of the rest.
+FIRST_STEPS, LATER_SAMPLES = 16, 80
+
+
+def usual_steps(shape: Sequence[int]) -> int:
+    return min(max(CELL_STEPS // math.prod(shape), FEWEST_STEPS), MOST_STEPS)
+
+
+def sampled_steps(steps: int) -> set[int]:
+    # An odd stride also meets a pattern that flips in every step.
+    stride = math.ceil(steps / LATER_SAMPLES) // 2 * 2 + 1
+    return {*range(1, min(steps, FIRST_STEPS) + 1), *range(steps, 0, -stride)}
+
+
+@dataclass
+class LongRun:
+    reference: Reference
+    # The pairs of the simulation that the rollout runs beside.
+    chain: list[Pair]
+    # Those that were made, or that would have been but for a divergence.
+    steps: int = 0
+    diverged_at: int | None = None
+    seconds: list[float] = field(default_factory=list)
+    signatures: dict[int, Signature] = field(default_factory=dict)
+    comparisons: list[Comparison] = field(default_factory=list)
+
+    @property
+    def judged_steps(self) -> int:
+        return self.steps if self.reference.is_steady else len(self.chain)
+
+    def series(self, quantity: Quantity) -> np.ndarray:
+        return np.array([signature[quantity].values[0] for signature in self.signatures.values()])
+
+
+def run_long(
+    driver: Driver,
+    reference: Reference,
+    test: Sequence[Pair],
+    steps: int,
+    listeners: Sequence[Metric] = (),
+) -> LongRun:
+    """A steady flow starts from a `test` pair once it has settled; any other from its start."""
+    settled = [pair for pair in reference.pairs if pair.start >= reference.settles_at]
+    start = min(set(test).intersection(settled), default=settled[0])
+    run = LongRun(reference, [start] if reference.is_steady else reference.chain(steps))
+    wanted, before = sampled_steps(steps) | sampled_steps(len(run.chain)), None
+    for step in track(driver.rollout(run.chain, steps, SEED), "Long rollout", steps):
+        run.steps = max(step.given.within_forcing(steps), len(run.chain))
+        if (frames := step.predictions.get(SURROGATE)) is None:
+            run.diverged_at = step.step
+            break
+        if step.step in wanted:
+            before = before or step.predictions[PERSISTENCE]
+            run.signatures[step.step] = reference.signer.measure(frames, before, step.interval)
+        for listener in listeners:
+            listener(step)
+        before = frames
+        run.seconds.append(step.seconds)
+    if run.signatures:
+        run.comparisons = _steady(run) if reference.is_steady else _time_by_time(run)
+    return run
+
+
+def _column(signatures: Sequence[Signature], quantity: Quantity) -> list[Reading]:
+    return [signature[quantity] for signature in signatures]
+
+
+def _steady(run: LongRun) -> list[Comparison]:
+    reference, steps, ours = (
+        run.reference,
+        np.array(list(run.signatures)),
+        [*run.signatures.values()],
+    )
+    record = comparison.Record(reference.frames_a_step, reference.independent_frames)
+    found = []
+    for quantity in ours[0]:
+        both = (
+            quantity,
+            steps,
+            _column(ours, quantity),
+            _column(reference.settled, quantity),
+            record,
+        )
+        found.append(comparison.against_steady(*both))
+        is_whole_flux = quantity.topic == FLUX and not quantity.axis
+        if is_whole_flux and (fluctuation := comparison.flux_fluctuation(*both)):
+            found.append(fluctuation)
+    return found
+
+
+def _time_by_time(run: LongRun) -> list[Comparison]:
+    steps = np.array([step for step in run.signatures if step <= len(run.chain)])
+    ours = [run.signatures[step] for step in steps]
+    theirs = [run.reference.signature(run.chain[step - 1]) for step in steps]
+    return [
+        comparison.against_same_times(key, steps, _column(ours, key), _column(theirs, key))
+        for key in ours[0]
+    ]
