@@ -31,7 +31,7 @@ TESTS = {
     "held-out layout": (270.0, 1),
 }
 COLUMNS = (
-    *("test", "one-step NMSE", "persistence", "inflow", "error", "training map"),
+    *("test", "one-step NMSE", "persistence", "inflow", "error", "training map", "starting frame"),
     *(f"{quantity} bias" for quantity in QUANTITIES),
     *("hit rate", "FAC2", "gust bias if steady"),
 )
@@ -102,7 +102,17 @@ def measure(model: Surrogate, data: Dataset, steps: int) -> Iterator[list[str]]:
         steady = f"{mean.simulated / gust.simulated - 1:+.1%}"
         rival = case.agreement_of_reuse("mean")
         places = f"{mean.error:.1%}", f"{rival.error:.1%}" if rival else ""
-        yield [*errors, name, *places, *biases, f"{mean.hit_rate:.2f}", f"{mean.fac2:.2f}", steady]
+        frozen = f"{case.persistence_error:.1%}"
+        yield [
+            *errors,
+            name,
+            *places,
+            frozen,
+            *biases,
+            f"{mean.hit_rate:.2f}",
+            f"{mean.fac2:.2f}",
+            steady,
+        ]
 
 
 def print_row(cells: Sequence[str]) -> None:

@@ -87,37 +87,6 @@ class Forecast:
         return asked
 
 
-def predict_to_file(
-    model: Surrogate | str | Path,
-    data: Dataset | str | Path,
-    out: str | Path,
-    *,
-    start: int = -1,
-    steps: int = 10,
-    trajectory: int = 0,
-    members: int | None = None,
-    seed: int = 0,
-    extrapolate: bool = False,
-    memory: str | int | None = None,
-    overwrite: bool = False,
-) -> Path:
-    """Write frame `start` of `data` and the `steps` predicted after it.
-
-    Each of several `members` is a trajectory of the output. If the rollout diverges, the frames
-    before that are kept and `DivergedError` is raised.
-    """
-    out = Path(out).expanduser()
-    forecast = Forecast(
-        model,
-        data,
-        trajectory=trajectory,
-        extrapolate=extrapolate,
-        memory=memory,
-        scratch=existing_folder(out),
-    )
-    return write_forecast(forecast, out, start, steps, members, seed, overwrite=overwrite)
-
-
 def write_forecast(
     forecast: Forecast,
     out: Path,
@@ -128,6 +97,7 @@ def write_forecast(
     *,
     overwrite: bool,
 ) -> Path:
+    """Write frame `start` and the `steps` predicted after it, a trajectory for each member."""
     require_members(forecast.model, members)
     check_prediction(forecast, out, steps, members or 1, overwrite=overwrite)
     first = forecast.start(start)
@@ -178,7 +148,7 @@ def write_rollouts(
                 collections.deque(predicted, maxlen=0)
         return out
     times = data.times(trajectory)[frame] + forecast.interval * np.arange(steps + 1)
-    failure, kept = None, steps + 1
+    failure, kept, announced = None, steps + 1, len(forecast.limits.exceeded)
     with create_series(
         out,
         grid=model.grid,
@@ -212,6 +182,8 @@ def write_rollouts(
                 if written + 1 < kept:
                     failure, kept = error, written + 1
         series.truncate(kept)
+    for exceeded in forecast.limits.exceeded[announced:]:
+        note(f"Extrapolating: {exceeded}")
     if failure is not None:
         raise DivergedError(f"{failure} The {kept} frames before it are in {out}.")
     return out

@@ -72,7 +72,10 @@ def test_the_headline_is_an_error_place_by_place_beside_the_training_map():
     assert case.agreement("mean").bias == pytest.approx(0, abs=1e-6)
     assert case.agreement("mean").error == pytest.approx(0.1 * changed, rel=1e-5)
     assert case.agreement_of_reuse("mean").error == pytest.approx(0.3 * changed, rel=1e-5)
-    assert wind_sections(study)[0].findings[0].verdict == "error 8%, training map 25%"
+    (finding,) = wind_sections(study)[0].findings
+    assert finding.verdict == "error 8%, training map 25%"
+    # It beats that map only by keeping the frame that it was given.
+    assert "starting frame is off by 8.2%. The surrogate is no better" in finding.text
 
 
 def test_frames_that_training_saw_are_called_so():

@@ -18,6 +18,8 @@ QUANTITY_NAMES = {"mean": "mean speed", "gust": "gust speed", "deviation": "stan
 TOLERATED_BIAS, TOLERATED_SMOOTHING = 0.10, 0.5
 # And so is a larger error of the mean speed, place by place.
 TOLERATED_ERROR = 0.25
+# The surrogate beats a rival if its error is under this share of the rival's.
+LEAST_GAIN = 0.95
 
 
 def wind_sections(study: WindStudy) -> list[Section]:
@@ -124,10 +126,14 @@ def _finding(study: WindStudy) -> Finding:
         f"place by place{winds}{'' if worst.held_out else ', on frames that training used'}. "
     )
     if rival is None:
-        text += "No map of the training data is at hand to compare with."
+        text += "No map of the training data is at hand to compare with. "
     else:
-        text += f"Simply reusing the training data's map is off by {rival.error:.1%}"
-        text += ", so the surrogate is no better." if rival.error <= error else "."
+        text += f"Simply reusing the training data's map is off by {rival.error:.1%}. "
+    # The rollout begins with the right wakes, so doing nothing may beat any training map.
+    text += f"Keeping the starting frame is off by {worst.persistence_error:.1%}."
+    cheapest = min(worst.persistence_error, rival.error if rival else np.inf)
+    if needless := error >= LEAST_GAIN * cheapest:
+        text += " The surrogate is no better than what takes no model."
     text += (
         f" Averaged over the site, the mean speed is off by {worst_mean:+.1%} and the gust speed "
         f"by {worst_gust:+.1%}."
@@ -138,7 +144,7 @@ def _finding(study: WindStudy) -> Finding:
     if smoothed := min(deviation) < -TOLERATED_SMOOTHING:
         text += f" Fluctuations are {-min(deviation):.0%} too weak."
     alarming = smoothed or max(abs(worst_mean), abs(worst_gust)) > TOLERATED_BIAS
-    alarming |= error > TOLERATED_ERROR or (rival is not None and rival.error <= error)
+    alarming |= error > TOLERATED_ERROR or needless
     return Finding(TITLE, verdict, text, alarming)
 
 

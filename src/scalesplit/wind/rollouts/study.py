@@ -47,6 +47,8 @@ class Case:
     predicted: WindStatistics | None
     # The training data's map of each quantity; None if those data are not at hand.
     reused: dict[str, Map] | None
+    # The speed in the starting frame, which a model that changes nothing would map.
+    frozen: Map
     failure: str = ""
 
     def agreement(self, quantity: str) -> Agreement:
@@ -57,6 +59,10 @@ class Case:
 
     def agreement_of_reuse(self, quantity: str) -> Agreement | None:
         return None if self.reused is None else self._against(self.reused[quantity], quantity)
+
+    @property
+    def persistence_error(self) -> float:
+        return self._against(self.frozen, "mean").error
 
     def _against(self, values: Map, quantity: str) -> Agreement:
         simulated = getattr(self.simulated, quantity)
@@ -140,9 +146,13 @@ class WindStudy:
                 predicted, failure = None, str(error)
             unseen = [pair for pair in self._unseen if pair.trajectory == trajectory]
             simulated = self._simulated(trajectory, start, unseen or self.data.pairs(trajectory))
-            reused = maps.nearest(inflow.direction)
+            first = self._statistics()
+            first.add(stored_frames(self.data, [(trajectory, start)]), 0.0)
+            rivals = maps.nearest(inflow.direction), first.mean
             cases.append(
-                Case(trajectory, start, bool(unseen), inflow, simulated, predicted, reused, failure)
+                Case(
+                    trajectory, start, bool(unseen), inflow, simulated, predicted, *rivals, failure
+                )
             )
         return cases
 
