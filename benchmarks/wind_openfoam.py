@@ -1,7 +1,7 @@
 """One district by the wind LES and by OpenFOAM's steady k-epsilon model, at 1.5 m.
 
 OpenFOAM's commands must be on the path, with WM_PROJECT_DIR set. FOLDER receives its case, on the
-LES's mesh with every third face left out in x and y. Its mean speed is taken as √(U² + 2k).
+LES's mesh with every second face left out in x and y. Its mean speed is taken as √(U² + 2k).
 """
 
 import argparse
@@ -12,15 +12,14 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
-from scalesplit.wind.pedestrian.learning.district_set import WEST, choose_district
+from scalesplit.wind.pedestrian.learning.district_set import choose_district, example_path
 from scalesplit.wind.pedestrian.learning.districts import RESOLUTION
 from scalesplit.wind.pedestrian.learning.examples import Example
 from scalesplit.wind.pedestrian.les.approach import UNIT_HEIGHT
-from scalesplit.wind.pedestrian.les.averaging import simulate_roofs
-from scalesplit.wind.pedestrian.les.mesh import LEVELS, Axis, Mesh
-from scalesplit.wind.pedestrian.similarity import SAMPLES, TurnedSite, fill_gaps
+from scalesplit.wind.pedestrian.les.mesh import Axis, Mesh
+from scalesplit.wind.pedestrian.similarity import SAMPLES, fill_gaps
 
-ITERATIONS = 300
+ITERATIONS = 250
 SETTINGS = {
     "system/controlDict": f"""application simpleFoam; startFrom startTime; startTime 0; deltaT 1;
         stopAt endTime; endTime {ITERATIONS}; writeControl timeStep; writeInterval {ITERATIONS};
@@ -111,15 +110,16 @@ def read(case: Path, name: str) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("simulations", type=Path, help="The folder of `train-wind --rebuild`.")
     parser.add_argument("--district", type=int, default=9)
     options = parser.parse_args()
     case = options.folder.expanduser()
     district = choose_district(options.district)
-    roofs = TurnedSite(district.site, WEST, RESOLUTION).roofs
-    roughness = district.roughness / RESOLUTION
+    example = Example.load(example_path(options.simulations.expanduser(), options.district))
+    roofs, roughness = example.roofs, example.roughness
 
     mesh = Mesh.around(roofs.max(axis=(2, 3)))
-    axes = [Axis(np.delete(axis.faces, np.s_[1:-1:3])) for axis in (mesh.x, mesh.y)] + [mesh.z]
+    axes = [Axis(np.delete(axis.faces, np.s_[1:-1:2])) for axis in (mesh.x, mesh.y)] + [mesh.z]
     heights = district.site.heights.T / RESOLUTION
     samples = (
         np.clip(axis.centres * SAMPLES, 0, count - 1).astype(int)
@@ -135,8 +135,7 @@ def main() -> None:
     speed = np.zeros(air.shape)
     speed.T[air.T] = np.sqrt((read(case, "U") ** 2).sum(axis=1) + 2 * read(case, "k")[:, 0])
 
-    statistics = simulate_roofs(roofs, roughness, seed=options.district)
-    streets = Example(roofs, roughness, LEVELS, statistics).streets
+    statistics, streets = example.statistics, example.streets
     plan = fill_gaps(speed[..., 1], ~air[..., 1])
     rans = RegularGridInterpolator([axis.centres for axis in axes[:2]], plan)(
         np.argwhere(streets) + 0.5

@@ -100,8 +100,9 @@ def test_windows_keep_the_log_law_and_mirror_the_cross_wind():
     statistics = np.zeros((5, 5, 140, 110), np.float32)
     statistics[0] = log_profile(LEVELS, 0.05, 8)[:, None, None]
     statistics[3] = np.arange(110) - 54.5
-    windows = Sampler([Example(roofs, 0.05, LEVELS, statistics)], seed=0).draw(8)
-    for roughness, weights, values in zip(*windows[2:5], strict=True):
+    sampler = Sampler([Example(roofs, 0.05, LEVELS, statistics)], seed=0)
+    for _ in range(8):
+        roughness, weights, values = (part[0] for part in sampler.draw(1)[2:5])
         exact = weights @ torch.tensor(log_profile(LEVELS, float(roughness), 8)).float()
         assert torch.allclose(values[0, :, 0, 0], exact, rtol=0.01)
         assert values[3, 0, 0, -1] > values[3, 0, 0, 0]

@@ -1,5 +1,6 @@
 """Random windows on examples, mirrored and rescaled, since similarity says what those become."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,13 +16,15 @@ from scalesplit.wind.pedestrian.les.approach import UNIT_HEIGHT, log_profile
 from scalesplit.wind.pedestrian.les.mesh import LEVELS
 from scalesplit.wind.pedestrian.similarity import SAMPLES, level_weights
 
-WINDOW = (128, 96)
+WINDOW = (112, 88)
 # The largest logarithm of the factor by which a site is enlarged or shrunk.
 ZOOM = 0.22
 # Windows centre on buildings, give or take this many cells.
 JITTER = 14
 # Each window is judged at this many of its example's levels.
 JUDGED_LEVELS = 2
+# Making a window costs a third as much as learning from it, so recent ones are used again.
+REMEMBERED = 300
 # The weight of the open ground round a site, against its streets.
 OPEN_WEIGHT = 0.25
 
@@ -47,11 +50,15 @@ class Sampler:
             for example in examples
         ]
         streets = np.sqrt([example.streets.sum() for example in examples])
+        self.recent: deque[Windows] = deque(maxlen=REMEMBERED)
         self.chances = streets / streets.sum()
 
     def draw(self, count: int) -> Windows:
-        chosen = self.random.choice(len(self.examples), count, p=self.chances)
-        return Windows(*map(torch.stack, zip(*map(self._window, chosen), strict=True)))
+        """One new window, and the others from among the recent ones."""
+        self.recent.append(self._window(self.random.choice(len(self.examples), p=self.chances)))
+        places = [-1, *self.random.integers(len(self.recent), size=count - 1)]
+        parts = zip(*(self.recent[place] for place in places), strict=True)
+        return Windows(*map(torch.stack, parts))
 
     def _window(self, index: int) -> Windows:
         example, random = self.examples[index], self.random
@@ -89,8 +96,8 @@ class Sampler:
         inside = (grid.abs() < 1).all(dim=-1) & (street[0] < 0.5)
         heights = np.clip(heights * zoom, LEVELS[0], LEVELS[-1])
         return Windows(
-            street,
-            site,
+            street.clone(),
+            site.clone(),
             torch.tensor(roughness),
             torch.from_numpy(np.stack([level_weights(height, 1) for height in heights])),
             statistics * factors[:, None, None, None],
