@@ -38,6 +38,7 @@ def test_two_ranks_give_what_one_process_does(recipe, tmp_path, monkeypatch):
     if recipe == "default":
         # SOAP's first bases are arbitrary where a gradient has no rank, so rounding turns them.
         settings["fine_tuning.optimizer"] = "adamw"
+        settings["constraints"] = "divergence:velocity,bounds:pressure:-3:3"
     alone = scalesplit.train(data, "alone", recipe=recipe, settings=settings, device="cpu")
     assignments = " ".join(f"--set {key}={value}" for key, value in settings.items())
     assert on_two_ranks(f"train flow.h5 --out shared --recipe {recipe} {assignments}") == "shared\n"

@@ -32,6 +32,11 @@ def print_scores(scores: dict[str, Any]) -> None:
             f"The mean of {name} is held: each step is shifted by {shift['per_step']:.2g}, "
             f"{shift['share_of_change'] or 0:.2%} of its change."
         )
+    for kind, shifts in scores["constraint_corrections"].items():
+        if moved := [
+            f"{name} by {shift['share_of_change'] or 0:.2%}" for name, shift in shifts.items()
+        ]:
+            print(f"The {kind} constraint moves {', '.join(moved)} of a step's change.")
     for exceeded in scores["extrapolated"]:
         print(f"Extrapolated: {exceeded}")
     print(f"{scores['data']}, {scores['split']}")

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from scalesplit.data.constraints.kinds import Constraints
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.errors import DivergedError, ScaleSplitError
 from scalesplit.evaluation.errors import ErrorSums, compare
@@ -43,6 +44,8 @@ class RolloutStep:
     errors: dict[str, ErrorSums]
     # What was added to each of the surrogate's channels to hold its mean.
     correction: Float[Tensor, " channel"] | None
+    # By kind of constraint, the root mean square of what it moved each of them by.
+    adjustments: Mapping[str, Float[Tensor, " channel"]]
     # How long the surrogate took over this step.
     seconds: float
 
@@ -106,6 +109,7 @@ class Driver:
         if self.parent_alone:
             alone = model.twin()
             alone.child = alone.bulk = None
+            alone.constraints = Constraints()
             rollouts[PARENT_ALONE] = rollout(alone, given, known, workspace)
         for index, interval in enumerate(intervals):
             made, seconds = {PERSISTENCE: Prediction(given.state)}, {}
@@ -122,7 +126,7 @@ class Driver:
                 solids = given.static if model.problem.has_solids else None
                 errors = compare(states, truth, solids, workspace)
                 self._require_finite(errors[PERSISTENCE], origin, place[1])
-            correction = made[SURROGATE].correction if SURROGATE in made else None
+            _, correction, adjustments = made.get(SURROGATE, made[PERSISTENCE])
             yield RolloutStep(
                 model,
                 origin,
@@ -133,6 +137,7 @@ class Driver:
                 states,
                 errors,
                 correction,
+                adjustments,
                 seconds[SURROGATE],
             )
 

@@ -75,6 +75,7 @@ def evaluate(
         "diverged_rollouts": int(rollout.isinf().flatten(1).any(1).sum()),
         "extrapolated": test.exceeded,
         "mean_corrections": corrections.summary(model.channels),
+        "constraint_corrections": corrections.by_constraint(model.channels),
         **_summary(one_step, rollout),
     }
     if own.metrics:
@@ -96,24 +97,36 @@ def evaluate(
 
 
 class Corrections:
-    """By how much the steps were shifted to hold the means that the data conserve."""
+    """By how much the steps were corrected, to hold the means and the other constraints."""
 
     def __init__(self) -> None:
         self.shifts: list[Tensor] = []
+        self.adjustments: dict[str, list[Tensor]] = {}
         self.changes: list[Tensor] = []
 
     def add(self, step: RolloutStep) -> None:
         if step.correction is not None:
             self.shifts.append(step.correction.double().cpu())
+        for kind, sizes in step.adjustments.items():
+            self.adjustments.setdefault(kind, []).append(sizes.double().cpu())
         if step.step == 1:
             sums = step.errors[PERSISTENCE]
             self.changes.append(sums.error / sums.cells)
 
     def summary(self, channels: Sequence[str]) -> dict[str, dict[str, float | None]]:
         """The root mean square of the shift, and its share of the simulation's change in a step."""
-        if not self.shifts:
-            return {}
-        shifts = torch.stack(self.shifts).square().mean(0).sqrt()
+        return self._sizes(self.shifts, channels) if self.shifts else {}
+
+    def by_constraint(
+        self, channels: Sequence[str]
+    ) -> dict[str, dict[str, dict[str, float | None]]]:
+        """The same for each of "wall", "divergence" and "bounds" that the model holds."""
+        return {kind: self._sizes(steps, channels) for kind, steps in self.adjustments.items()}
+
+    def _sizes(
+        self, steps: list[Tensor], channels: Sequence[str]
+    ) -> dict[str, dict[str, float | None]]:
+        shifts = torch.stack(steps).square().mean(0).sqrt()
         shares = shifts / torch.stack(self.changes).mean(0).sqrt()
         return {
             name: {"per_step": _number(shift), "share_of_change": _number(share)}

@@ -7,6 +7,7 @@ import torch
 from pydantic import BeforeValidator, SerializeAsAny
 from pydantic import Field as Bounds
 
+from scalesplit.data.constraints.kinds import Constraints
 from scalesplit.data.fields import SOLID, Field, channel_names
 from scalesplit.grid.grid import Grid, Shape
 from scalesplit.model.networks.backbone import NetworkSettings
@@ -140,5 +141,6 @@ class Provenance(Settings):
 class Specification(Settings):
     problem: Problem
     architecture: Architecture
+    constraints: Constraints = Constraints()
     protocol: Protocol = Protocol()
     provenance: Provenance = Provenance()

@@ -15,10 +15,11 @@ from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, whole
 from scalesplit.grid.resampling import coarse_shape, coarsen_grid
 from scalesplit.hardware import Precision, choose_dtype
+from scalesplit.model.constraints.imposing import impose
+from scalesplit.model.constraints.means import ConservedMeans
 from scalesplit.model.executor import Executor, mapped
 from scalesplit.model.frames import ComputedFrames, Frames, Interpolated, Values
 from scalesplit.model.inputs import input_ranks
-from scalesplit.model.means import ConservedMeans
 from scalesplit.model.normalization import fluid_cells
 from scalesplit.model.operator import Operator
 from scalesplit.model.specification import Problem, Specification
@@ -31,6 +32,8 @@ class Prediction(NamedTuple):
     state: Frames
     # What was added to each channel to hold its mean; None if the model holds none.
     correction: Float[Tensor, " channel"] | None = None
+    # By kind of constraint, the root mean square of what it moved each channel by.
+    adjustments: Mapping[str, Float[Tensor, " channel"]] = {}
 
 
 class SplitModel(nn.Module):
@@ -60,6 +63,7 @@ class SplitModel(nn.Module):
         if architecture.child is not None:
             condition = None if self.coarse_shape is None else architecture.condition
             self.child = Operator(problem, architecture.child, ranks, condition)
+        self.constraints = specification.constraints.held
         self.bulk = ConservedMeans(len(self.channels)) if architecture.bulk else None
         anything = torch.tensor([[-math.inf, math.inf], [0, math.inf]], dtype=torch.float64)
         self.register_buffer("envelope", anything[..., None].repeat(1, 1, len(self.channels)))
@@ -127,24 +131,20 @@ class SplitModel(nn.Module):
         regions = executor.regions(self.grid, len(self.channels))
         if self.child is not None and self.child.takes_whole_grid:
             regions = [whole(self.grid.shape)]
-        changes = []
 
         def predict(_: int, region: Region) -> Values:
             if self.child is None:
-                following = self._interpolated(sources, region)
-            else:
-                following = self.child.predict(sources, 0, region, executor)
-            if self.bulk is not None:
-                change = following - sources["state"].read(0, region).to(self.device)
-                changes.append(change.sum((2, 3)).double().sum(1))
-            return following
+                return self._interpolated(sources, region)
+            return self.child.predict(sources, 0, region, executor)
 
         following = executor.collect(predict, self.grid, 1, regions)
+        following, moved = impose(following, sources, self.constraints, self.problem, executor)
         if self.bulk is None:
-            return Prediction(following)
-        correction = self.bulk.correction(torch.stack(changes).sum(0) / math.prod(self.grid.shape))
-        following.add(correction, regions)
-        return Prediction(following, correction.flatten())
+            return Prediction(following, None, moved)
+        held = self.bulk.hold(
+            following, sources["state"], self.constraints, self.channels, executor
+        )
+        return Prediction(*held, moved)
 
     def coarsened(self, sources: Sources, executor: Executor) -> dict[str, Frames]:
         shape = self.coarse_shape

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from scalesplit.data.constraints.kinds import Constraints
 from scalesplit.execution import ranks
 from scalesplit.settings import Settings
 from scalesplit.training.recipes.budget import Preference
@@ -29,6 +30,7 @@ class Request(Settings):
 class Run(Settings):
     request: Request
     recipe: Recipe
+    constraints: Constraints = Constraints()
     minutes: float | None
     # The operations a second that the plan was made for; None is the nominal speed.
     speed: float | None = None

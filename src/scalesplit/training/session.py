@@ -105,6 +105,8 @@ class Session:
         model.envelope.copy_(statistics.envelope(levels))
         if model.bulk is not None:
             conserved = statistics.conserved_means(levels, model.problem.dtype)
+            for channel, held in model.constraints.means.items():
+                conserved[model.channels.index(channel)] = held
             model.bulk.steady.copy_(conserved.view_as(model.bulk.steady))
 
     def _finish(self, history: History) -> None:

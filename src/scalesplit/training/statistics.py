@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from scalesplit.data.constraints.means import steady_means
 from scalesplit.data.dataset import Pair
 from scalesplit.execution.moments import Moments
 from scalesplit.execution.pairs import FramePairs
@@ -17,13 +18,6 @@ from scalesplit.progress import track
 
 # The mean and the spread of each channel, by trajectory and frame.
 Levels = dict[tuple[int, int], Float[Tensor, "mean_and_spread channel"]]
-
-# A mean that stays within this share of the channel's size is conserved to rounding.
-ROUNDED_MEAN = 2e-6
-# Where frames sample a finer field, a conserved mean jitters by under this share of the spread.
-JITTER = 0.005
-# Fewer frames cannot tell jitter from a slow drift.
-FEWEST_FRAMES = 5
 
 
 def fit_normalization(
@@ -74,18 +68,9 @@ def envelope(levels: Levels) -> Float[Tensor, "mean_and_spread low_and_high chan
 
 
 def conserved_means(levels: Levels, dtype: torch.dtype) -> Tensor:
-    """Which channels keep their mean in every trajectory: exactly, or but for white jitter.
-
-    A mean that swings or drifts, however slowly, strays farther than it moves in a step.
-    """
+    """Which channels keep their mean in every trajectory."""
     series = defaultdict(list)
     for (trajectory, _), level in sorted(levels.items()):
         series[trajectory].append(level)
-    verdicts = []
-    for means, spreads in (torch.stack(rows).unbind(1) for rows in series.values()):
-        spread, straying = spreads.mean(0), means.std(0, correction=0)
-        rounding = ROUNDED_MEAN * spread + torch.finfo(dtype).eps / 4 * means.abs().amax(0)
-        step = means.diff(dim=0).square().mean(0).sqrt()
-        jitters = (straying <= step) & (step < JITTER * spread) & (len(means) >= FEWEST_FRAMES)
-        verdicts.append((straying <= rounding) | jitters)
-    return torch.stack(verdicts).all(0)
+    trajectories = (torch.stack(rows).numpy() for rows in series.values())
+    return torch.from_numpy(steady_means(trajectories, torch.finfo(dtype).eps))

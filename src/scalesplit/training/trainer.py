@@ -11,6 +11,8 @@ from pydantic import ValidationError
 
 from scalesplit.data import provenance, splits
 from scalesplit.data.checks import require_trainable
+from scalesplit.data.constraints.choices import choose_constraints
+from scalesplit.data.constraints.kinds import Constraints
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
@@ -106,6 +108,8 @@ def train(
         note(f"{role.capitalize()}: {splits.describe(pairs)}")
     for line in planning.describe(model, run.recipe, run.minutes, len(split.train), run.speed):
         note(line)
+    for constraint in model.constraints.every:
+        note(f"Each step holds {constraint.description}.")
     with folder.locked(), ExitStack() as stack:
         # Another command may have used the folder since the first look.
         if not look()[1]:
@@ -149,12 +153,25 @@ def _plan(
     if data.fine_shape is not None:
         note("These are coarse fields, so only a Parent is trained; swap it in with --parent.")
         recipe = recipe.with_settings({"child": None, "coarse": data.shape, "bulk": False})
+        recipe = recipe.with_settings({"constraints": ()})
     recipe = recipe.with_settings(request.settings)
     if warm_start is not None and recipe.fine_tuning is not None:
         # Pretraining would make a Child forget its condition.
         recipe = recipe.with_settings({"pretraining": None})
     limit = planning.time_limit(recipe, request.minutes)
-    return Run(request=request, recipe=recipe, minutes=limit, speed=speed, by_case=True)
+    constraints = Constraints()
+    if recipe.constraints != ():
+        constraints = choose_constraints(data, split.train, recipe.constraints or ["none"])
+    if any(constraints.means.values()):
+        recipe = recipe.with_settings({"bulk": True})
+    return Run(
+        request=request,
+        recipe=recipe,
+        constraints=constraints,
+        minutes=limit,
+        speed=speed,
+        by_case=True,
+    )
 
 
 def _untrained(
@@ -165,6 +182,7 @@ def _untrained(
     specification = Specification(
         problem=problem if run.by_case else problem.model_copy(update={"parameters": {}}),
         architecture=run.recipe.architecture,
+        constraints=run.constraints,
         protocol=run.recipe.rollout,
         provenance=record,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from scalesplit.data.cases import Cases
 from scalesplit.data.checks.examination import examine, twin_cases
 from scalesplit.data.checks.frames import Diagnostic
+from scalesplit.data.constraints.finding import list_constraints
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.inference.geometry import is_uneven
 from scalesplit.errors import ScaleSplitError
@@ -16,8 +17,16 @@ from scalesplit.grid.grid import AXES
 
 def inspect(data: Dataset, max_cells: int) -> dict[str, Any]:
     """A report that JSON can hold. It reads every frame once."""
-    if not isinstance(data, Cases):
-        return _inspect_plain(data, max_cells)
+    if isinstance(data, Cases):
+        report = _inspect_cases(data, max_cells)
+    else:
+        report = _inspect_plain(data, max_cells)
+    # Frames that cannot be trained on say nothing about constraints.
+    sound = report["pairs"] and not report["problems"]
+    return report | {"constraints": list_constraints(data, report["ranges"]) if sound else []}
+
+
+def _inspect_cases(data: Cases, max_cells: int) -> dict[str, Any]:
     reports = [_inspect_plain(part, max_cells) for part in data.parts]
     merged = {
         key: [
@@ -154,6 +163,10 @@ def as_text(report: dict[str, Any]) -> str:
         rows.append(("static", ", ".join(report["static_channels"]) + share))
     if report["forcing_channels"]:
         rows.append(("forcing", ", ".join(report["forcing_channels"])))
+    for index, entry in enumerate(report["constraints"]):
+        level = f", to {entry['level']:.0e}" if entry["level"] else ""
+        text = f"{entry['description']}{level}{'' if entry['held'] else '; not imposed'}"
+        rows.append(("" if index else "constraints", text))
     width = max(len(label) for label, _ in rows)
     lines = [f"{label:<{width}}  {text}" for label, text in rows] + [""]
     lines += [f"Warning: {entry['message']}" for entry in report["warnings"]]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from scalesplit.data.constraints.means import has_closed_domain
 from scalesplit.execution import ranks
 from scalesplit.grid.grid import Shape
 from scalesplit.grid.resampling import coarse_shape
@@ -76,8 +77,8 @@ def sized(budget: TrainingBudget, _name: str = "default") -> Recipe:
         parent=OperatorSettings(network=parent),
         child=OperatorSettings(network=_child(size, budget.travel), patch=size.patch),
         condition="change",
-        # With inflow or buildings, the wind that comes in sets the means and the energy.
-        bulk=sum(budget.problem.grid.periodic) >= 2 and not budget.problem.static_channels,
+        bulk=has_closed_domain(budget.problem.grid, budget.problem.static_channels),
+        constraints=("auto",),
         parent_training=_stage(PARENT_SHARE, fewest),
         pretraining=None,
         fine_tuning=_stage(1 - PARENT_SHARE, fewest * max(int(multiple), 1)),

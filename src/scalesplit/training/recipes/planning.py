@@ -28,7 +28,7 @@ def recipe_for(name: str, budget: TrainingBudget) -> Recipe:
     if name in RECIPES:
         return RECIPES[name](budget, name)
     alone = {"parent": None, "bulk": False, "previous": False, "child.network.kind": name}
-    return RECIPES["default"](budget).with_settings(alone)
+    return RECIPES["default"](budget).with_settings(alone | {"constraints": ()})
 
 
 def resolve(recipe: str | Path, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -53,6 +53,8 @@ class Recipe(Architecture):
     selection: Literal["physical", "normalized"] = "physical"
     # Names such as mirror-z, which replace what the stages would take from the grid or the data.
     symmetries: Names | None = ("auto",)
+    # Changes to the constraints that the data obey, such as no-divergence; empty seeks none.
+    constraints: Names | None = ()
     data_fraction: float = Field(default=1.0, gt=0, le=1)
     precision: Precision = "auto"
     # None compiles the stages that are long enough to repay it.

@@ -59,7 +59,8 @@ def _evidence(
     if forced:
         ends.append((steps.inputs["forcing"], steps.inputs["next_forcing"], forced))
     tests: list[Misfit] = []
-    middles, changes = [], []
+    middles: list[torch.Tensor] = []
+    changes: list[torch.Tensor] = []
     for start, end, own in ends:
         tests.append(Profiles(start, spread_over(indices, count), own).misfit)
         before, after = (frames.cut(rows, patches).cpu() for frames in (start, end))

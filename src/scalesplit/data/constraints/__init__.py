@@ -1,0 +1,1 @@
+"""The constraints that data obey: finding them, and measuring how well a frame keeps them."""

@@ -1,0 +1,1 @@
+"""Imposing on a predicted frame the constraints that the data obey."""
