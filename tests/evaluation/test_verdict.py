@@ -135,6 +135,11 @@ def test_a_late_drift_ends_the_trusted_steps_before_it():
     assert verdict.word == "drifts" and 20 <= verdict.trusted_steps <= 40
 
 
+def test_a_rollout_that_is_lost_is_cut_short():
+    model = Damped(BOX, 0.9)
+    assert run_long(Driver(model, BOX, workspace()), reference(BOX), BOX.pairs(), None).steps < 50
+
+
 def test_a_frozen_flow_fails_though_each_frame_is_right():
     verdict = judged(Damped(BOX), BOX, 8)
     assert verdict.trusted_steps == 0 and "squared change in a step" in topics(verdict)

@@ -13,6 +13,8 @@ from scalesplit.evaluation.views import spread
 from scalesplit.model.split import SplitModel
 
 MOST_PAIRS = 6
+# Pairs differ by about this share at least, which one or two of them cannot show.
+LEAST_SCATTER = 0.2
 
 
 class Gap(NamedTuple):
@@ -56,6 +58,6 @@ def measure_gap(model: SplitModel, driver: Driver) -> Gap | None:
     logs = np.array([list(map(share, matches[at])) for at in spread(len(matches), MOST_PAIRS)])
     if not (len(logs) and np.isfinite(logs).all()):
         return None
-    scatter = float(np.diff(logs).std(ddof=1)) if len(logs) > 1 else 0.0
+    scatter = max(float(np.diff(logs).std(ddof=1)) if len(logs) > 1 else 0, LEAST_SCATTER)
     training, validation = np.exp(logs.mean(0)).tolist()
     return Gap(training, validation, len(logs), scatter / math.sqrt(len(logs)))

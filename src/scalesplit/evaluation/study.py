@@ -24,7 +24,7 @@ from scalesplit.evaluation.overfitting import Gap, measure_gap
 from scalesplit.evaluation.physics.record import Physics
 from scalesplit.evaluation.scoring import Corrections
 from scalesplit.evaluation.verdict.judgement import Verdict, judge
-from scalesplit.evaluation.verdict.long_run import LongRun, run_long, usual_steps
+from scalesplit.evaluation.verdict.long_run import LongRun, run_long
 from scalesplit.evaluation.verdict.reference import Reference
 from scalesplit.evaluation.views import Views, spread
 from scalesplit.execution.surrogate import Surrogate
@@ -136,8 +136,7 @@ def run_study(
     # Its starts have been held against the limits above, or have trained the model.
     unchecked = Driver(trained, data, workspace)
     reference = Reference(model.problem, data, trajectory, workspace, physics.uses_shells)
-    long_steps = effort.long_steps or usual_steps(model.grid.shape)
-    long_run = run_long(unchecked, reference, pairs, long_steps, listeners)
+    long_run = run_long(unchecked, reference, pairs, effort.long_steps, listeners)
     seconds += long_run.seconds
     diverged = [int(step) + 1 for step in rollouts[:, :, 0, 0].isinf().nonzero()[:, 1]]
     diverged += [ensemble.diverged_at] if ensemble and ensemble.diverged_at else []

@@ -30,6 +30,7 @@ SHELL_SCATTER = 0.35
 # Two flows from the same start differ by less: about as means of so many frames do.
 SAME_START = 4
 TREND_DEGREE = 4
+SPECTRA = SPECTRUM, SCALAR_SPECTRUM
 
 Windowed = Float[np.ndarray, "window place"]
 
@@ -91,7 +92,11 @@ def against_steady(
     spread = scatter(theirs)
     error = np.hypot(spread.error(len(theirs)), _window_error(spread, steps, record.frames_a_step))
     error = _at_least(quantity, error, record.independent_frames)
-    allowed = _allowed(quantity, scale, error, 1 + SHORTNESS / record.independent_frames)
+    slack = SHORTNESS / record.independent_frames
+    if quantity.topic in SPECTRA:
+        # Those swings move the faint end of a spectrum most: twice as far two decades down.
+        slack = slack * (1 + (theirs.mean(0).max() - theirs.mean(0)) / math.log(100))
+    allowed = _allowed(quantity, scale, error, 1 + slack)
     means = _windowed(steps, ours)
     level = np.broadcast_to(theirs.mean(0), means.shape)
     return Comparison(quantity, steps, means, level, error, allowed)
@@ -102,8 +107,12 @@ def against_same_times(
     steps: np.ndarray,
     predicted: Sequence[Reading],
     simulated: Sequence[Reading],
+    wanders: bool,
 ) -> Comparison:
-    """Frame beside frame. What the simulation does about its own smooth trend counts as chance."""
+    """Frame beside frame. What the simulation does about its own smooth trend counts as chance.
+
+    If it merely `wanders`, so does that trend, from which another realization parts with time.
+    """
     scales = np.array([[reading.scale] for reading in simulated])
     ours, theirs = (_table(quantity, readings, scales) for readings in (predicted, simulated))
     error = np.zeros_like(ours)
@@ -114,6 +123,8 @@ def against_same_times(
         # The median is not widened by a sudden transition that the smooth trend misses.
         spread = scatter(residuals)._replace(variance=(1.5 * np.median(np.abs(residuals), 0)) ** 2)
         error = math.sqrt(2) * spread.error((window_weights(steps) > 0).sum(1, keepdims=True))
+    if wanders:
+        error = np.hypot(error, theirs.std(0) * np.sqrt(steps / steps[-1])[:, None])
     error = _at_least(quantity, error, SAME_START)
     allowed = _allowed(quantity, _windowed(steps, scales), error)
     return Comparison(
@@ -166,7 +177,7 @@ def _window_error(spread: Scatter, steps: np.ndarray, frames_a_step: float) -> W
 def _at_least(quantity: Quantity, error: Windowed, independent: float | np.ndarray) -> Windowed:
     """Among many places, some errors come out too small by chance; their neighbours' do not."""
     error = maximum_filter1d(np.nan_to_num(error), 3, axis=1)
-    if quantity.topic not in (SPECTRUM, SCALAR_SPECTRUM):
+    if quantity.topic not in SPECTRA:
         return error
     return np.maximum(
         error, SHELL_SCATTER / np.arange(1, error.shape[1] + 1) / np.sqrt(independent)
@@ -174,7 +185,7 @@ def _at_least(quantity: Quantity, error: Windowed, independent: float | np.ndarr
 
 
 def _allowed(
-    quantity: Quantity, scale: float | np.ndarray, error: Windowed, slack: float = 1
+    quantity: Quantity, scale: float | np.ndarray, error: Windowed, slack: float | np.ndarray = 1
 ) -> Windowed:
     topic = quantity.topic
     tolerance = math.log1p(topic.tolerance) if topic.is_ratio else topic.tolerance * scale

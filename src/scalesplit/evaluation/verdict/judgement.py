@@ -88,7 +88,7 @@ def judge(run: LongRun, *, gains: bool, other_divergence: int | None) -> Verdict
         word = "drifts"
     elif not gains:
         word = "no gain"
-    elif margin > PROOF or departure is not None or not _is_known(run):
+    elif margin > PROOF or departure is not None or not (reference.is_steady or reference.evolves):
         word = "unproven"
     else:
         word = "holds" if reference.is_steady else "follows"
@@ -103,13 +103,6 @@ def _has_grown(run: LongRun) -> bool:
         for quantity, rises, series in run.reference.trends
         if rises or quantity.topic == MEAN
     )
-
-
-def _is_known(run: LongRun) -> bool:
-    """A slight trend may be part of a steady flow's slow swing, which the record does not span."""
-    reference = run.reference
-    changes = [np.ptp(trend.series) > math.log1p(ENERGY.tolerance) for trend in reference.trends]
-    return reference.is_steady or bool(reference.signer.problem.forcing) or any(changes)
 
 
 def _departure(run: LongRun) -> Departure | None:

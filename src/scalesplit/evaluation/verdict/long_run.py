@@ -12,6 +12,7 @@ from scalesplit.evaluation.verdict import comparison
 from scalesplit.evaluation.verdict.comparison import Comparison
 from scalesplit.evaluation.verdict.reference import Reference
 from scalesplit.evaluation.verdict.signature import FLUX, Quantity, Reading, Signature
+from scalesplit.evaluation.verdict.trends import levels
 from scalesplit.progress import track
 
 # A model with noise channels draws as `predict` does by default.
@@ -20,6 +21,8 @@ SEED = (0, 0, 0)
 CELL_STEPS, FEWEST_STEPS, MOST_STEPS = 2**27, 100, 1000
 # Each of the first steps is measured, and about so many of the rest.
 FIRST_STEPS, LATER_SAMPLES = 16, 80
+# How far an energy must lie outside the simulation's range for further steps to be a waste.
+ASTRAY = math.log(4)
 
 
 def usual_steps(shape: Sequence[int]) -> int:
@@ -46,7 +49,7 @@ class LongRun:
 
     @property
     def judged_steps(self) -> int:
-        return self.steps if self.reference.is_steady else len(self.chain)
+        return self.steps if self.reference.is_steady else min(self.steps, len(self.chain))
 
     def series(self, quantity: Quantity) -> np.ndarray:
         return np.array([signature[quantity].values[0] for signature in self.signatures.values()])
@@ -56,10 +59,14 @@ def run_long(
     driver: Driver,
     reference: Reference,
     test: Sequence[Pair],
-    steps: int,
+    steps: int | None,
     listeners: Sequence[Metric] = (),
 ) -> LongRun:
-    """A steady flow starts from a `test` pair once it has settled; any other from its start."""
+    """A steady flow starts from a `test` pair once it has settled; any other from its start.
+
+    Without a number of `steps`, a rollout that has failed and gone far astray is cut short.
+    """
+    may_stop, steps = steps is None, steps or usual_steps(reference.signer.problem.grid.shape)
     settled = [pair for pair in reference.pairs if pair.start >= reference.settles_at]
     start = min(set(test).intersection(settled), default=settled[0])
     run = LongRun(reference, [start] if reference.is_steady else reference.chain(steps))
@@ -76,9 +83,24 @@ def run_long(
             listener(step)
         before = frames
         run.seconds.append(step.seconds)
-    if run.signatures:
-        run.comparisons = _steady(run) if reference.is_steady else _time_by_time(run)
+        if may_stop and step.step in wanted and step.step > FIRST_STEPS and _is_lost(run):
+            run.steps = step.step
+            break
+    run.comparisons = _compared(run) if run.signatures else []
     return run
+
+
+def _is_lost(run: LongRun) -> bool:
+    record, latest = run.reference.record, next(reversed(run.signatures.values()))
+    astray = any(
+        not series[:-1].min() - ASTRAY < series[-1] < series[:-1].max() + ASTRAY
+        for series in levels([*record, latest]).values()
+    )
+    return astray and any(one.first_miss is not None for one in _compared(run))
+
+
+def _compared(run: LongRun) -> list[Comparison]:
+    return _steady(run) if run.reference.is_steady else _time_by_time(run)
 
 
 def _column(signatures: Sequence[Signature], quantity: Quantity) -> list[Reading]:
@@ -112,7 +134,8 @@ def _time_by_time(run: LongRun) -> list[Comparison]:
     steps = np.array([step for step in run.signatures if step <= len(run.chain)])
     ours = [run.signatures[step] for step in steps]
     theirs = [run.reference.signature(run.chain[step - 1]) for step in steps]
+    wanders = not run.reference.evolves
     return [
-        comparison.against_same_times(key, steps, _column(ours, key), _column(theirs, key))
+        comparison.against_same_times(key, steps, _column(ours, key), _column(theirs, key), wanders)
         for key in ours[0]
     ]

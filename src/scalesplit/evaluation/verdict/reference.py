@@ -17,6 +17,8 @@ from scalesplit.progress import track
 
 # Of a longer record, so many evenly spread frames are measured: fewer, the larger they are.
 MEASURED_CELLS, FEWEST_MEASURED, MOST_MEASURED = 2**26, 32, 1000
+# A flow grows or decays for certain once an energy has changed by this share.
+CLEAR_TREND = 0.25
 
 
 class Reference:
@@ -51,6 +53,10 @@ class Reference:
         self.trends = trends.find_trends(self.record) if len(self.record) > 2 else []
         # A prescribed force decides the statistics, so that flow too is compared time by time.
         self.is_steady = not (self.is_short or self.trends or problem.forcing)
+        # A slight trend may be part of a slow swing, which the record does not span.
+        self.evolves = bool(problem.forcing) or any(
+            np.ptp(trend.series) > math.log1p(CLEAR_TREND) for trend in self.trends
+        )
         skipped = trends.spin_up(self.record) if self.is_steady else 0
         self.settled, self.settles_at = self.record[skipped:], chosen[skipped].start
 

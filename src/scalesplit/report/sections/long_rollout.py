@@ -10,6 +10,7 @@ from scalesplit.evaluation.verdict.comparison import STANDARD_ERRORS, Comparison
 from scalesplit.evaluation.verdict.judgement import Verdict
 from scalesplit.evaluation.verdict.long_run import LongRun
 from scalesplit.evaluation.verdict.signature import ENERGY, ENSTROPHY, VARIANCE
+from scalesplit.grid.grid import AXES
 from scalesplit.report.content import Cell, Curve, Section, Table, apart, counted, number
 from scalesplit.report.plotting import GREY, panels, plot
 from scalesplit.report.sections.verdict import named, place_of, verdict_findings
@@ -68,7 +69,7 @@ def _method(run: LongRun) -> str:
         f"may differ from the simulation's by its tolerance and {STANDARD_ERRORS} standard errors "
         "of sampling, added in quadrature; the grey bands show that range. The model is trusted up "
         "to the start of the first window that fails. The spectra and profiles drawn are those "
-        "that fit worst."
+        "that fit worst. A value too small to matter is shown as the least that does."
     )
 
 
@@ -99,11 +100,10 @@ def _draw(panel: Axes, one: Comparison, curve: Curve, legend: bool) -> None:
     band = lines.pop(LOWEST), lines.pop(HIGHEST)
     panel.fill_between(curve.x, *band, color=GREY, alpha=0.2, linewidth=0)
     title = one.quantity.subject + f", steps {last // 2 + 1} to {last}" * bool(axis)
-    log = "xy" if axis.startswith("k") else "" if axis else "x"
+    log = "" if axis in AXES else "xy"
     plot(panel, Curve(curve.x_label, curve.x, curve.y_label, lines), title, log=log, legend=legend)
     if not axis:
         panel.lines[-1].set(linewidth=0.6)
-        panel.set_ylim(bottom=0)
 
 
 def _table(run: LongRun) -> Table:
@@ -134,5 +134,5 @@ def _table(run: LongRun) -> Table:
         outcome = f"fails by step {min(steps)}" if steps else "passes"
         rows.append([named(worst.quantity), place_of(run, worst, place), *values, *sizes, outcome])
     last = run.comparisons[0].steps[-1]
-    columns = ["statistic", "where", SURROGATE, SIMULATION, "sampling error", "allowed", "its kind"]
+    columns = ["statistic", "where", SURROGATE, SIMULATION, "sampling error", "allowed", "outcome"]
     return Table(f"The worst fit of each kind over steps {last // 2 + 1} to {last}", columns, rows)

@@ -1,9 +1,11 @@
 """The verdict on the long rollout, in words."""
 
+import numpy as np
+
 from scalesplit.evaluation.verdict.comparison import Comparison
 from scalesplit.evaluation.verdict.judgement import Miss, Verdict
 from scalesplit.evaluation.verdict.long_run import LongRun
-from scalesplit.evaluation.verdict.signature import Quantity
+from scalesplit.evaluation.verdict.signature import ENERGY, Quantity
 from scalesplit.report.content import Finding, apart, counted, number
 
 
@@ -47,7 +49,7 @@ def _explained(run: LongRun, verdict: Verdict) -> str:
             del topics[first.comparison.quantity.topic.name]
             fault = "breaks a rule that the data obey" if broken else "drifts"
             others = f" It also fails on: {', '.join(topics)}." * bool(topics)
-            return f"{rollout} {fault}: {_missed(run, first)}.{others}"
+            return f"{rollout} {fault}: {_missed(run, first)}.{others}{_ending(run)}"
         case "no gain":
             return (
                 f"{rollout} keeps the simulation's statistics, but one step is no better than "
@@ -81,6 +83,16 @@ def _missed(run: LongRun, miss: Miss) -> str:
         named(comparison.quantity) + f" at {where}" * bool(where),
         *shown,
     )
+
+
+def _ending(run: LongRun) -> str:
+    """The first fault may be slight beside where the rollout ends."""
+    last = max(run.signatures)
+    for quantity in (key for key in run.signatures[last] if key.topic == ENERGY):
+        if level := np.mean([one[quantity].values for one in run.reference.settled]):
+            ratio = number(run.series(quantity)[-1] / level)
+            return f" At step {last}, the {named(quantity)} is {ratio} times the simulation's mean."
+    return ""
 
 
 def _past_the_end(run: LongRun, verdict: Verdict) -> str:
