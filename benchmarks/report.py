@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from scalesplit import Field, Grid, open_dataset
+from scalesplit import Field, Grid
 from scalesplit.data.writers.series import create_series
 from scalesplit.execution.storage import save
 from scalesplit.execution.surrogate import Surrogate
@@ -31,8 +31,8 @@ NETWORK = {"kind": "fourier", "width": 4, "depth": 1, "modes": 2}
 def main(size: int = 64, frames: int = 16, long_steps: int = 45, memory: str = "8GiB") -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_noise(folder / "noise.h5", Grid.uniform((size, size, size)), frames)
-        save_model(folder, Problem.of(open_dataset(folder / "noise.h5"), [1.0]))
+        write_noise(folder / "noise.h5", grid := Grid.uniform(size), frames)
+        save_model(folder, Problem(grid=grid, fields=FIELDS))
         command = [sys.executable, "-m", "scalesplit", "report", folder, folder / "noise.h5"]
         options = ["--long-steps", str(long_steps), "--memory", memory, "--device", "cpu"]
         start = time.perf_counter()
