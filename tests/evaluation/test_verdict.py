@@ -130,6 +130,21 @@ def test_no_damaged_model_passes(data, damage, topic):
     assert verdict.word == "breaks" or topic not in ("divergence", "boundary variance")
 
 
+def test_a_slight_divergence_that_no_statistic_shows_breaks_the_verdict():
+    slight = channel(1, 0.003 * np.sin(0.4 * np.pi * CELLS[0]))
+    verdict = judged(Exact(BOX, lambda u, step: u + slight * (step > 5)), BOX, 8)
+    assert verdict[:3] == ("breaks", 5, [])
+
+
+def test_a_scalar_that_leaves_its_bounds_breaks_the_verdict():
+    frames = np.stack([BOX.frame(index) for index in range(20)])
+    frames[:, 0] = frames[:, 0].clip(0)
+    data = dataset(frames, fields=FIELDS)
+    model = Exact(data, lambda u, _: np.concatenate([u[:1].clip(-0.05), u[1:]]))
+    run = run_long(Driver(model, data, workspace()), reference(data), data.pairs(), 2)
+    assert [(step, found.kind) for step, found in run.broken] == [(1, "bounds")]
+
+
 def test_a_late_drift_ends_the_trusted_steps_before_it():
     verdict = judged(Exact(BOX, lambda u, step: u * (1 + 0.1 * (step > 40))), BOX, 80)
     assert verdict.word == "drifts" and 20 <= verdict.trusted_steps <= 40

@@ -4,11 +4,11 @@ import csv
 import errno
 import io
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import opened, requested
 from matplotlib.figure import Figure
 from PIL import Image
 from toy_flows import dataset, drifting, quick_train
@@ -41,25 +41,7 @@ def report(run):
 
 @pytest.fixture(scope="module")
 def browser(report, run):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver on PATH")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for flag in [
-        "headless=new",
-        "no-sandbox",
-        "disable-dev-shm-usage",
-        "disable-background-networking",
-    ]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        browser.set_window_size(1200, 1600)
-        browser.get_log("performance")
-        browser.get(report.save(run.parent / "page.html").as_uri())
+    with opened(report.save(run.parent / "page.html")) as browser:
         yield browser
 
 
@@ -204,14 +186,7 @@ def test_the_page_shows_every_picture_without_errors_or_requests(browser, report
     widths = browser.execute_script("return [...document.images].map((one) => one.naturalWidth)")
     # The viewer takes the place of the figure of slices.
     assert len(widths) == len(report.figures) - 1 and min(widths) > 300
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    addresses = [
-        event["params"]["request"]["url"]
-        for event in events
-        if event["method"] == "Network.requestWillBeSent"
-        and event["params"]["documentURL"] == browser.current_url
-    ]
-    assert {one for one in addresses if not one.startswith("data:")} == {browser.current_url}
+    assert requested(browser) == {browser.current_url}
     assert browser.get_log("browser") == []
 
 

@@ -78,11 +78,15 @@ def judge(run: LongRun, *, gains: bool, other_divergence: int | None) -> Verdict
     if diverged_at and diverged_at > run.judged_steps and not departure and _has_grown(run):
         diverged_at = None
     ends = [step - 1 for step in (diverged_at, other_divergence) if step is not None]
-    trusted = min([run.judged_steps, *ends, *(miss.steps[0] - 1 for miss in misses)])
+    # A constraint was last seen whole at the measured step before.
+    whole = [
+        max((one for one in run.signatures if one < step), default=0) for step, _ in run.broken
+    ]
+    trusted = min([run.judged_steps, *ends, *whole, *(miss.steps[0] - 1 for miss in misses)])
     word: Word
     if ends:
         word = "diverges"
-    elif any(miss.comparison.quantity.topic.is_constraint for miss in misses):
+    elif whole or any(miss.comparison.quantity.topic.is_constraint for miss in misses):
         word = "breaks"
     elif misses:
         word = "drifts"

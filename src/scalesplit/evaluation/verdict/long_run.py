@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scalesplit.data.dataset import Pair
-from scalesplit.evaluation.driver import PERSISTENCE, SURROGATE, Driver, Metric
+from scalesplit.evaluation.driver import PERSISTENCE, SURROGATE, Driver, Metric, RolloutStep
 from scalesplit.evaluation.verdict import comparison
 from scalesplit.evaluation.verdict.comparison import Comparison
 from scalesplit.evaluation.verdict.reference import Reference
 from scalesplit.evaluation.verdict.signature import FLUX, Quantity, Reading, Signature
 from scalesplit.evaluation.verdict.trends import levels
+from scalesplit.execution.keeping import Keeping, keeping
 from scalesplit.progress import track
 
 # A model with noise channels draws as `predict` does by default.
@@ -45,11 +46,18 @@ class LongRun:
     diverged_at: int | None = None
     seconds: list[float] = field(default_factory=list)
     signatures: dict[int, Signature] = field(default_factory=dict)
+    # By description: each constraint where it was first broken, or else where it was kept worst.
+    constraints: dict[str, tuple[int, Keeping]] = field(default_factory=dict)
     comparisons: list[Comparison] = field(default_factory=list)
 
     @property
     def judged_steps(self) -> int:
         return self.steps if self.reference.is_steady else min(self.steps, len(self.chain))
+
+    @property
+    def broken(self) -> list[tuple[int, Keeping]]:
+        broken = [entry for entry in self.constraints.values() if not entry[1].kept]
+        return sorted(broken, key=lambda entry: entry[0])
 
     def series(self, quantity: Quantity) -> np.ndarray:
         return np.array([signature[quantity].values[0] for signature in self.signatures.values()])
@@ -79,6 +87,8 @@ def run_long(
         if step.step in wanted:
             before = before or step.predictions[PERSISTENCE]
             run.signatures[step.step] = reference.signer.measure(frames, before, step.interval)
+            if reference.constraints.every and step.step <= run.judged_steps:
+                _check_constraints(run, step)
         for listener in listeners:
             listener(step)
         before = frames
@@ -88,6 +98,17 @@ def run_long(
             break
     run.comparisons = _compared(run) if run.signatures else []
     return run
+
+
+def _check_constraints(run: LongRun, step: RolloutStep) -> None:
+    frames, given = step.predictions[SURROGATE], step.given
+    for found in keeping(step.model, frames, given.state, given.static, run.reference.constraints):
+        _, worst = run.constraints.get(found.description, (0, found))
+        # The means are among the statistics.
+        if found.kind != "mean" and (
+            worst is found or (worst.kept and not found.value <= worst.value)
+        ):
+            run.constraints[found.description] = step.step, found
 
 
 def _is_lost(run: LongRun) -> bool:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from scalesplit.data.constraints.choices import choose_constraints
 from scalesplit.data.dataset import Dataset, Pair
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.statistics.sampling import scatter
@@ -57,6 +58,8 @@ class Reference:
         self.evolves = bool(problem.forcing) or any(
             np.ptp(trend.series) > math.log1p(CLEAR_TREND) for trend in self.trends
         )
+        # Those that these very frames obey, whatever the model was trained to hold.
+        self.constraints = choose_constraints(data, self.pairs, ["auto"])
         skipped = trends.spin_up(self.record) if self.is_steady else 0
         self.settled, self.settles_at = self.record[skipped:], chosen[skipped].start
 

@@ -45,6 +45,22 @@ def long_rollout_section(run: LongRun, verdict: Verdict) -> Section:
             for panel, one, curve in zip(axes, chosen, curves, strict=False):
                 _draw(panel, one, curve, legend=panel is axes[0])
     section.tables["verdict"] = _table(run)
+    if run.constraints:
+        section.tables["constraints"] = Table(
+            "Constraints that the data obey: how far each is off, without units",
+            ["constraint", "step", SURROGATE, SIMULATION, "imposed by the model", "outcome"],
+            [
+                [
+                    name,
+                    step,
+                    one.value,
+                    one.data,
+                    "yes" if one.held else "no",
+                    "kept" if one.kept else "broken",
+                ]
+                for name, (step, one) in run.constraints.items()
+            ],
+        )
     return section
 
 

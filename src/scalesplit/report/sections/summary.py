@@ -44,26 +44,38 @@ def report_sections(
     findings = [finding for section in sections for finding in section.findings]
     summary = Section("Summary", tables={"measured": _measured(study)})
     speed = speed_findings(study, solver_seconds, training.history.seconds if training else None)
-    summary.findings = [*findings, *_corrections(study), *speed, *_evidence(study)]
-    if shifts := study.corrections.summary(study.model.channels):
+    corrections = _corrections(study)
+    summary.findings = [*findings, *_largest(corrections), *speed, *_evidence(study)]
+    if corrections:
         summary.tables["corrections"] = Table(
-            "Shifts that hold the conserved means (root mean square)",
-            ["channel", "shift a step", "share of the simulation's change"],
-            [[name, *shift.values()] for name, shift in shifts.items()],
+            "Corrections of each step (root mean square)",
+            ["for the", "channel", "size", "share of the simulation's change"],
+            corrections,
         )
     return [summary, *sections]
 
 
-def _corrections(study: Study) -> list[Finding]:
-    shifts = study.corrections.summary(study.model.channels)
-    if not shifts:
+def _corrections(study: Study) -> list[tuple[str, str, float, float]]:
+    channels = study.model.channels
+    kinds = {"mean": study.corrections.summary(channels)} | study.corrections.by_constraint(
+        channels
+    )
+    return [
+        (kind, name, size["per_step"] or 0.0, size["share_of_change"] or 0.0)
+        for kind, sizes in kinds.items()
+        for name, size in sizes.items()
+    ]
+
+
+def _largest(corrections: list[tuple[str, str, float, float]]) -> list[Finding]:
+    if not corrections:
         return []
-    name = max(shifts, key=lambda name: shifts[name]["share_of_change"] or 0)
-    share = shifts[name]["share_of_change"] or 0
+    kind, name, size, share = max(corrections, key=lambda row: row[-1])
+    kinds = ", ".join(dict.fromkeys(row[0] for row in corrections))
     text = (
-        f"Each step is shifted to hold the means that the data conserve, of {', '.join(shifts)}. "
-        f"The shift is largest for {name}: {number(shifts[name]['per_step'])} a step, which is "
-        f"{number(100 * share)}% of the simulation's change in a step."
+        f"Each step is corrected to keep what the data keep: {kinds}. The largest correction, for "
+        f"the {kind}, moves {name} by {number(size)} a step, which is {number(100 * share)}% of "
+        "the simulation's change in a step."
     )
     return [Finding("Correction", f"{number(100 * share)}% of a step", text, share > LARGE_SHIFT)]
 

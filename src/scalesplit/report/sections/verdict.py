@@ -1,5 +1,7 @@
 """The verdict on the long rollout, in words."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from scalesplit.evaluation.verdict.comparison import Comparison
@@ -42,14 +44,21 @@ def _explained(run: LongRun, verdict: Verdict) -> str:
             return f"Long rollouts are not stable: one diverged at step {run.diverged_at}."
         case "diverges":
             return "Long rollouts are not stable: the long one lasted, but another diverged."
+        case "breaks" if run.broken:
+            step, first_broken = run.broken[0]
+            topics = dict.fromkeys(miss.comparison.quantity.topic.name for miss in misses)
+            return (
+                f"{rollout} breaks a rule that the data obey, {first_broken.description}: at step "
+                f"{step} it is off by {number(first_broken.value)}, and the data by "
+                f"{number(first_broken.data)}.{_also(topics)}{_ending(run)}"
+            )
         case "breaks" | "drifts":
             broken = [miss for miss in misses if miss.comparison.quantity.topic.is_constraint]
             first = (broken or misses)[0]
             topics = dict.fromkeys(miss.comparison.quantity.topic.name for miss in misses)
             del topics[first.comparison.quantity.topic.name]
             fault = "breaks a rule that the data obey" if broken else "drifts"
-            others = f" It also fails on: {', '.join(topics)}." * bool(topics)
-            return f"{rollout} {fault}: {_missed(run, first)}.{others}{_ending(run)}"
+            return f"{rollout} {fault}: {_missed(run, first)}.{_also(topics)}{_ending(run)}"
         case "no gain":
             return (
                 f"{rollout} keeps the simulation's statistics, but one step is no better than "
@@ -83,6 +92,10 @@ def _missed(run: LongRun, miss: Miss) -> str:
         named(comparison.quantity) + f" at {where}" * bool(where),
         *shown,
     )
+
+
+def _also(topics: Collection[str]) -> str:
+    return f" It also fails on: {', '.join(topics)}." if topics else ""
 
 
 def _ending(run: LongRun) -> str:
