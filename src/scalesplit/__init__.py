@@ -1,6 +1,7 @@
 """Fast neural surrogates of 3D turbulence from a few simulation frames."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from scalesplit.errors import DivergedError, ScaleSplitError
@@ -26,6 +27,11 @@ if TYPE_CHECKING:
     from scalesplit.wind.rollouts.predict import predict_wind
     from scalesplit.workflows.simulate import simulate
     from scalesplit.workflows.statistics import statistics
+
+# Both are read when PyTorch starts, and the user's own values stand. Huge pages make a large tensor
+# ten times cheaper to touch. A thread that waits long for a core that is taken wastes its own.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
 _HOMES = {

@@ -88,3 +88,12 @@ def test_cases_of_different_extents_train_together(tmp_path):
     settings = LONGER | {"parent_training.steps": 20}
     cases = scalesplit.evaluate(quick_train(data, tmp_path / "run", "default", settings))["cases"]
     assert [case["one_step_nmse"] < 0.5 * case["persistence_nmse"] for case in cases] == [True] * 2
+
+
+def test_members_spread_as_far_as_an_unknown_kick_does(tmp_path):
+    kicks = np.random.default_rng(0).normal(0, 0.3, (12, 1, 12, 10, 8))
+    frames = np.float32(drifting(times=[0], channels=1) + kicks.cumsum(0))
+    settings = LONGER | {"noise_channels": 1, "fine_tuning.noise": 0, "child.network.width": 16}
+    model = quick_train(dataset(frames, fields=[Field("dye")]), tmp_path, "default", settings)
+    (members,) = model.rollout(frames[5], 1, members=8)
+    assert members.var(0, ddof=1).mean() ** 0.5 == pytest.approx(0.3, rel=0.25)

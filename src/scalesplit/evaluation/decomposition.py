@@ -86,7 +86,9 @@ class ErrorDecomposition:
         batch = max(self.workspace.tile_cells(child.network.bytes_per_cell()) // cells, 1)
         for first in range(0, count, batch):
             rows = np.zeros(min(batch, count - first), int)
-            patches = Patches.random(child.grid, self.patch, len(rows), self._generator)
+            patches = Patches.random(
+                child.grid, self.patch, len(rows), self._generator, fold=child.settings.network.fold
+            )
             inputs = child.cut(step, rows, patches)
             core = child.core(inputs)
             error = child.decode(child(inputs), core) - moment.truth.cut(rows, patches).to(

@@ -1,5 +1,6 @@
 """Equally shaped boxes that may reach past the grid's faces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,25 +21,34 @@ class Patches:
 
     @classmethod
     def random(
-        cls, grid: Grid, shape: Shape, count: int, generator: np.random.Generator, margin: int = 0
+        cls,
+        grid: Grid,
+        shape: Shape,
+        count: int,
+        generator: np.random.Generator,
+        margin: int = 0,
+        fold: int = 1,
     ) -> "Patches":
-        """Uniformly placed: anywhere on a periodic axis, inside the domain on others.
+        """Uniformly placed: anywhere on a periodic axis, at multiples of `fold` inside others.
 
         That seldom covers the cells at a wall, so `margin` more places count as touching each.
         """
-        slack = np.subtract(grid.shape, shape)
-        wraps = np.logical_and(grid.periodic, slack > 0)
+        slack = np.subtract(grid.shape, shape).clip(0)
+        # Folding tells even cells from odd ones, so even a whole periodic axis is worth shifting.
+        wraps = np.logical_and(grid.periodic, (slack > 0) | (fold > 1))
+        slack += -slack % fold
         corners = generator.integers(
-            np.where(wraps, grid.shape, slack + 1 + 2 * margin), size=(count, 3)
+            np.where(wraps, grid.shape, slack + fold + 2 * margin), size=(count, 3)
         )
-        return cls(np.where(wraps, corners, (corners - margin).clip(0, slack)), shape)
+        inside = (corners - margin).clip(0, slack) // fold * fold
+        return cls(np.where(wraps, corners, inside), shape)
 
     def __len__(self) -> int:
         return len(self.corners)
 
-    def grown(self, halo: int) -> "Patches":
-        x, y, z = (size + 2 * halo for size in self.shape)
-        return Patches(self.corners - halo, (x, y, z))
+    def grown(self, halo: int | Sequence[int]) -> "Patches":
+        x, y, z = (self.shape + 2 * np.asarray(halo)).tolist()
+        return Patches(self.corners - np.asarray(halo), (x, y, z))
 
     def positions(self, axis: int) -> Int[np.ndarray, "patch cell"]:
         """Indices along an axis, not yet folded into the grid."""

@@ -79,9 +79,9 @@ def restrict(
     max_cells: int,
     convert: Callable[[np.ndarray], Any] = np.asarray,
 ) -> Array:
-    """Apply D, in float64, to a field that `read` supplies block by block.
+    """Apply D to a field that `read` supplies block by block.
 
-    For a field of tensors, `convert` makes a tensor of each matrix.
+    The matrices are float64 arrays; for a field of tensors, `convert` makes a tensor of each.
     """
     matrices = list(map(convert, restriction_matrices(grid, coarse_shape)))
     parts = (

@@ -64,17 +64,20 @@ class Executor:
         if isinstance(frames, UniformFrames):
             return frames
         if isinstance(frames, NoiseFrames):
-            return NoiseFrames(frames.seeds, grid, frames.channels)
+            # The Child alone draws; the Parent always gives its best estimate.
+            return UniformFrames(torch.zeros(frames.count, frames.channels), grid)
         cells = SUM_BLOCK if self.device.type == "cpu" else 32 * SUM_BLOCK
 
         def coarse(row: int, _: Region) -> Values:
-            return restrict(
-                lambda region: frames.read(row, region).to(self.device).double(),
+            # Measured from a sample, a large mean costs no digits, and a constant stays exact.
+            sample = frames.read(row, whole((1, 1, 1))).to(self.device).detach()
+            return sample + restrict(
+                lambda region: (frames.read(row, region).to(self.device) - sample).float(),
                 frames.grid,
                 shape,
                 cells,
-                lambda matrix: upload(matrix, self.device),
-            ).to(frames.dtype)
+                lambda matrix: upload(matrix, self.device).float(),
+            )
 
         return self.collect(coarse, grid, frames.count, [whole(shape)])
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +12,8 @@ from scalesplit.model.normalization import Normalization
 from scalesplit.model.specification import Architecture, Problem
 
 # Patches in physical units, by name: (patch, channel, x, y, z), or length one along an axis.
-Inputs = dict[str, Tensor]
+# Under "edges", a network that asks for it is told how the patches lie in the domain.
+Inputs = dict[str, Any]
 
 
 class Input(NamedTuple):

@@ -19,7 +19,7 @@ from scalesplit.grid.regions import Region, extent
 from scalesplit.grid.symmetry import IDENTITY, Symmetry
 from scalesplit.grid.tiling import abutting_layout, assemble, hann_layout
 from scalesplit.hardware import compilable
-from scalesplit.model.coordinates import coordinate_features
+from scalesplit.model.coordinates import coordinate_features, edges_of
 from scalesplit.model.executor import Executor
 from scalesplit.model.frames import Batch, Frames, Rows, Values, upload
 from scalesplit.model.inputs import INPUTS, Inputs
@@ -89,7 +89,8 @@ class Operator(nn.Module):
         symmetry: Symmetry = IDENTITY,
     ) -> Inputs:
         """What the network needs to predict `patches`, one from each row, with their halo."""
-        patches = patches.grown(self.network.halo)
+        whole = self._spans(patches)
+        patches = patches.grown(self._halos(whole))
         inputs = {
             name: self.turned(frames.cut(rows, patches), symmetry, name)
             for name, frames in sources.items()
@@ -97,7 +98,10 @@ class Operator(nn.Module):
         # A symmetry maps the grid onto itself, so the turned patch has a place on the same grid.
         places = symmetry.turn_patches(patches, self.grid)
         features = coordinate_features(self.grid, places, self.settings)
-        return inputs | {axis: upload(values, self.device) for axis, values in features.items()}
+        inputs |= {axis: upload(values, self.device) for axis, values in features.items()}
+        if self.network.narrow_halo is not None:
+            inputs["edges"] = edges_of(self.grid, places, whole, self.device)
+        return inputs
 
     def turned(self, values: Batch, symmetry: Symmetry, name: str = "state") -> Batch:
         ranks = self.ranks if name == "condition" else self.input_ranks.get(name, (0,))
@@ -105,11 +109,13 @@ class Operator(nn.Module):
 
     def forward(self, inputs: Inputs) -> Batch:
         """The network's output, in normalized units and without the halo."""
-        return self.network(*self._normalize(inputs))
+        edges = [inputs["edges"]] if "edges" in inputs else []
+        return self.network(*self._normalize(inputs), *edges)
 
     def core(self, inputs: Inputs) -> Inputs:
         """The fields that `encode` and `decode` need, without their halo."""
-        inner = (..., *[slice(self.network.halo, -self.network.halo or None)] * 3)
+        halos = self._halos(inputs["edges"].whole if "edges" in inputs else (False,) * 3)
+        inner = (..., *(slice(halo, -halo or None) for halo in halos))
         return {
             name: inputs[name] if name == "interval" else inputs[name][inner]
             for name in _DECODED_FROM
@@ -167,9 +173,26 @@ class Operator(nn.Module):
         }
         return self.decode(output[None], core)[0]
 
+    def _spans(self, patches: Patches) -> tuple[bool, bool, bool]:
+        """The axes along which the patches are the whole domain, so that a narrow halo will do."""
+        fold = self.settings.network.fold
+        x, y, z = (
+            self.network.narrow_halo is not None
+            and (side == size if periodic else side == size + -size % fold)
+            for side, size, periodic in zip(
+                patches.shape, self.grid.shape, self.grid.periodic, strict=True
+            )
+        )
+        return x, y, z
+
+    def _halos(self, whole: tuple[bool, ...]) -> list[int]:
+        return [self.network.narrow_halo or 0 if spans else self.network.halo for spans in whole]
+
     def _spec(self) -> InputSpec:
-        grid, fold = self.grid, self.settings.network.fold
-        x, y, z = (min(size, self.settings.patch or size) // fold * fold for size in grid.shape)
+        grid = self.grid
+        x, y, z = (
+            self.settings.network.patch_side(size, self.settings.patch) for size in grid.shape
+        )
         patch = x, y, z
         features = coordinate_features(grid, Patches(np.zeros((1, 3), int), patch), self.settings)
         inputs = sum(3**rank for ranks in self.input_ranks.values() for rank in ranks)

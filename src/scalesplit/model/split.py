@@ -103,9 +103,10 @@ class SplitModel(nn.Module):
         """The same weights, not copies, on another extent with the same cells."""
         twin = self.twin()
         if self.coarse_shape is not None:
+            fold = self.parent.settings.network.fold if self.parent else 1
             # Coarse cells keep their size too, as nearly as whole numbers allow.
             x, y, z = (
-                min(max(round(coarse * new / old), 2), new)
+                coarse if new == old else min(max(fold * round(coarse * new / old / fold), 2), new)
                 for coarse, new, old in zip(
                     self.coarse_shape, grid.shape, self.grid.shape, strict=True
                 )

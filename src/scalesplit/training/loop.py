@@ -14,6 +14,7 @@ from scalesplit.hardware import can_compile
 from scalesplit.model.operator import Operator
 from scalesplit.progress import note, progress_bar
 from scalesplit.training.interruption import Interruption
+from scalesplit.training.losses import crps
 from scalesplit.training.optimizers.optimizer import Optimizer
 from scalesplit.training.recipes.recipe import Stage, StageName
 from scalesplit.training.records import Clock, Progress, Record
@@ -44,7 +45,7 @@ def learning_rate(stage: Stage, fraction: float) -> float:
 
 @torch.no_grad()
 def validate(samplers: Sequence[Sampler], batches: int, normalized: bool) -> tuple[float, float]:
-    """The mean squared error of the operator and of persistence, always on the same patches."""
+    """The operator's and persistence's mean squared error, or CRPS, on the same patches always."""
     errors = torch.zeros(2, dtype=torch.float64, device=samplers[0].operator.device)
     for number in range(batches):
         sampler = sampler_for(samplers, number)
@@ -55,7 +56,8 @@ def validate(samplers: Sequence[Sampler], batches: int, normalized: bool) -> tup
         if (fluid := operator.fluid(core)) is not None:
             error = torch.where(fluid, error, 0)
         error = operator.normalization.state.scaled(error) if normalized else error
-        errors += error.double().square().flatten(1).mean(1) * (sampler.weight / batches)
+        score = crps(error.double()) if sampler.draws else error.double().square()
+        errors += score.flatten(1).mean(1) * (sampler.weight / batches)
     ranks.add_up(errors)
     return errors[0].item(), errors[1].item()
 

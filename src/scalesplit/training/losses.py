@@ -14,6 +14,8 @@ SPACE = (2, 3, 4)
 # A patch quieter than this share of its channel's spread is judged as if it were this loud: the
 # NRMSE of a solid or uniform patch would divide by zero.
 QUIET = 0.02
+# A half is the fair score of two members, but then one exact member would excuse any other.
+SPREAD_REWARD = 0.475
 
 
 @compilable
@@ -34,6 +36,8 @@ def loss(kind: str, operator: Operator, output: Batch, inputs: Inputs, following
             )
         size = torch.linalg.vector_norm(target, dim=SPACE).clamp(min=floor)
         per_channel = (torch.linalg.vector_norm(error, dim=SPACE) / size).mean(0)
+    elif kind == "crps":
+        per_channel = crps(error).mean((0, *SPACE))
     elif kind == "rmse":
         per_channel = (error.square().mean(SPACE) + 1e-12).sqrt().mean(0)
     else:
@@ -43,6 +47,12 @@ def loss(kind: str, operator: Operator, output: Batch, inputs: Inputs, following
         scale = scaling.scale.flatten()
         per_channel = per_channel * (scale / scale.max().clamp(min=1e-30)).square()
     return (per_channel * varies).sum() / varies.sum().clamp(min=1)
+
+
+def crps(error: Tensor) -> Tensor:
+    """Of two members, whose errors are the two halves of the batch."""
+    first, second = error.chunk(2, dim=-5)
+    return (first.abs() + second.abs()) / 2 - SPREAD_REWARD * (first - second).abs()
 
 
 def _with_gradient(values: Batch, periodic: Periodicity) -> Batch:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from scalesplit.execution import ranks
 from scalesplit.execution.pairs import FramePairs
@@ -32,6 +34,8 @@ class Sampler:
     seed: tuple[int, ...]
     symmetries: Sequence[Symmetry] = (IDENTITY,)
     noise: float = 0.0
+    # Whether each patch comes as two members of an ensemble.
+    draws: bool = False
 
     @property
     def weight(self) -> float:
@@ -43,7 +47,8 @@ class Sampler:
         generator = np.random.default_rng([*self.seed, 0, number])
         rows = self._rows(number)
         margin = max(operator.patch) // 2 if operator.network.halo else 0
-        patches = Patches.random(operator.grid, operator.patch, self.batch, generator, margin)
+        fold = operator.settings.network.fold if operator.network.halo else 1
+        patches = Patches.random(operator.grid, operator.patch, self.batch, generator, margin, fold)
         symmetry = self.symmetries[int(generator.integers(len(self.symmetries)))]
         # A rank without a share still takes part in every exchange, with a patch of weight zero.
         own = ranks.share() if self.weight else slice(1)
@@ -53,7 +58,18 @@ class Sampler:
             levels = generator.uniform(-self.noise, self.noise, self.batch)[own]
             seeds = generator.integers(2**62, size=self.batch)[own]
             self._add_noise(inputs, levels, seeds)
-        return Example(inputs, operator.turned(self.pairs.target.cut(rows, patches), symmetry))
+        example = Example(inputs, operator.turned(self.pairs.target.cut(rows, patches), symmetry))
+        if not self.draws:
+            return example
+        # Each patch twice, with other noise, for a score that compares two members.
+        example = tree_map_only(Tensor, lambda values: torch.cat([values, values]), example)
+        seeds = generator.integers(2**62, size=(2, self.batch))[:, own].ravel().tolist()
+        shape = example.inputs["noise"].shape[1], *inputs["state"].shape[2:]
+        drawn = [
+            torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds
+        ]
+        example.inputs["noise"] = torch.stack(drawn).to(operator.device, non_blocking=True)
+        return example
 
     def _add_noise(self, inputs: Inputs, levels: np.ndarray, seeds: np.ndarray) -> None:
         """Learning to remove noise is learning to damp the errors that pile up in a rollout."""

@@ -132,15 +132,17 @@ class Session:
         (name, stage), recipe = remaining[0], self.run.recipe
         joint = name == "fine_tuning" and recipe.coupling == "joint"
         seed = (self.run.request.seed, progress.stage, *filter(None, [progress.inherited]))
-        training, validation = [], []
+        training, validation, draws = [], [], stage.loss == "crps"
         for extent in self.extents:
             operator, pairs = planning.trained_in(name, extent.model), self._pairs(name, extent)
             if extent.training.size:
                 symmetries = self._symmetries(stage, operator)
                 own = extent.training, stage.batch, seed, symmetries, stage.noise
-                training.append(Sampler(operator, pairs, *own))
+                training.append(Sampler(operator, pairs, *own, draws=draws))
             if extent.validation.size:
-                validation.append(Sampler(operator, pairs, extent.validation, stage.batch, (0,)))
+                validation.append(
+                    Sampler(operator, pairs, extent.validation, stage.batch, (0,), draws=draws)
+                )
         if not progress.step:
             self._schedule(remaining, progress)
         StageRun(

@@ -30,8 +30,8 @@ def nominal_speed(device: torch.device) -> float:
 def measured_speed(device: torch.device, seconds: float = MEASURING_SECONDS) -> float:
     """Time a typical Child's passes by the clock, so that other programs' load counts too."""
     # A GPU needs a large batch to hide the launches that training's CUDA graphs save.
-    batch, side = (2, 16) if device.type == "cpu" else (32, 24)
-    settings = LocalSettings(width=32, products=16, depth=4)
+    batch, side = (1, 28) if device.type == "cpu" else (16, 40)
+    settings = LocalSettings(width=48, products=32, depth=3, fold=2)
     with torch.random.fork_rng(devices=[]):
         network = settings.build(InputSpec(4, 0, False, (side,) * 3)).to(device)
         inputs = torch.randn(batch, 4, *[side + 2 * network.halo] * 3).to(device)

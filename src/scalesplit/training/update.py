@@ -45,7 +45,7 @@ class Update:
                 return value
             graph, slots, value = self.recording = self.recording or self._record(example)
             for slot, tensor in zip(tree_leaves(slots), tree_leaves(example), strict=True):
-                if tensor is not None:
+                if isinstance(tensor, Tensor):
                     slot.copy_(tensor)
             graph.replay()
             return value

@@ -42,7 +42,7 @@ def test_sweeps_sample_where_scipy_does(seed, reach, fold):
     state = generator.normal(size=(2, *(fold * shape + 2 * reach)))
     shifts = generator.normal(size=(2, *shape, 6))
     windows = Windows(torch.tensor(state).float()[..., None], fold)
-    actual = windows.upstream_differences(torch.tensor(shifts))[1].unflatten(-1, (2, -1))
+    actual = windows.upstream_differences(torch.tensor(shifts), reach)[1].unflatten(-1, (2, -1))
     for head, (index, offset) in itertools.product(range(2), enumerate(np.ndindex(*[fold] * 3))):
         aims = shifts[1, ..., 3 * head : 3 * head + 3]
         cells = reach * np.tanh(DISPLACEMENT_SCALE * aims / reach)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -30,6 +30,16 @@ class InputSpec:
     trained_patch: Shape | None = None
 
 
+class Edges(NamedTuple):
+    """How a tile lies in the domain, for a network that pads its hidden fields itself."""
+
+    # Along these axes the tile spans the whole domain, and so comes with a narrow halo only.
+    whole: tuple[bool, bool, bool]
+    periodic: Periodicity
+    # For each other open axis, which of each patch's cells lie inside the domain.
+    inside: dict[int, Tensor]
+
+
 class NetworkSettings(Settings):
     """A kind of network and its size. `registry.NETWORKS` lists the kinds."""
 
@@ -54,6 +64,10 @@ class NetworkSettings(Settings):
     def build(self, spec: InputSpec) -> "Backbone":
         raise NotImplementedError
 
+    def patch_side(self, size: int, patch: int | None) -> int:
+        """Of a training patch along an axis of `size` cells."""
+        return min(size, patch or size)
+
     def update_work(self, patch: Shape, batch: int) -> float:
         """The cost of one update, in the operations that a machine's speed is given in."""
         raise NotImplementedError
@@ -69,6 +83,8 @@ class Backbone(nn.Module):
     dtype: torch.dtype = torch.float32
     # Cells on each side of the input that the output lacks.
     halo: int = 0
+    # The halo that is enough along an axis that a tile spans; such a network also takes `Edges`.
+    narrow_halo: int | None = None
     # Whether it needs a vector's components scaled alike, and not shifted.
     equivariant: bool = False
     exportable: bool = True

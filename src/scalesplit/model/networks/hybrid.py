@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from scalesplit.grid.grid import Periodicity, Shape
-from scalesplit.model.networks.backbone import Backbone, InputSpec
-from scalesplit.model.networks.local import Convolution, ConvolutionSettings, Hidden, LocalNetwork
+from scalesplit.model.networks.backbone import Backbone, Edges, InputSpec
+from scalesplit.model.networks.layers import Convolution, Hidden, surrounded
+from scalesplit.model.networks.local import ConvolutionSettings, LocalNetwork
 from scalesplit.model.networks.spectral import Transform
 
 MOST_MODES = 12
@@ -75,19 +75,31 @@ class Filter(nn.Module):
 class HybridNetwork(LocalNetwork):
     def __init__(self, settings: HybridSettings, spec: InputSpec) -> None:
         super().__init__(settings, spec)
-        self.halo, self.periodic = 0, spec.periodic
-        self.filter = Filter(settings.width, spec.patch, spec.periodic, spec.trained_patch)
+        self.halo, self.narrow_halo = 0, None
+        self.edges = Edges((True, True, True), spec.periodic, {})
+        shape, trained = (
+            (-(-x // self.fold), -(-y // self.fold), -(-z // self.fold))
+            for x, y, z in (spec.patch, spec.trained_patch or spec.patch)
+        )
+        self.filter = Filter(settings.width, shape, spec.periodic, trained)
+
+    def forward(
+        self, inputs: Tensor, condition: Tensor | None = None, edges: Edges | None = None
+    ) -> Tensor:
+        shape = inputs.shape[2:]
+        for axis, size in enumerate(shape):
+            if size % self.fold:
+                # An odd axis gets one more cell: the far side's, or the last one again.
+                extra = 0 if self.edges.periodic[axis] else -1
+                inputs = torch.cat([inputs, inputs.narrow(2 + axis, extra, 1)], 2 + axis)
+                if condition is not None:
+                    condition = torch.cat(
+                        [condition, condition.narrow(2 + axis, extra, 1)], 2 + axis
+                    )
+        return super().forward(inputs, condition, self.edges)[:, :, *map(slice, shape)]
+
+    def with_halo(self, values: Hidden) -> Hidden:
+        return surrounded(values, self.first_reach, self.edges)
 
     def block_input(self, index: int, hidden: Hidden) -> Hidden:
-        return self.surrounded(self.filter(hidden) if index == len(self.blocks) // 2 else hidden, 1)
-
-    def surrounded(self, hidden: Hidden, cells: int) -> Hidden:
-        """More cells all round: the far side's on a periodic axis, else zeros."""
-        for axis, periodic in enumerate(self.periodic, start=1):
-            if periodic:
-                size = hidden.shape[axis]
-                copies = torch.cat([hidden] * -(-cells // size), axis) if cells > size else hidden
-                ends = copies.narrow(axis, -cells, cells), hidden, copies.narrow(axis, 0, cells)
-                hidden = torch.cat(ends, axis)
-        edges = [cells * (not periodic) for periodic in self.periodic[::-1] for _ in range(2)]
-        return pad(hidden, (0, 0, *edges)) if any(edges) else hidden
+        return self.filter(hidden) if index == len(self.blocks) // 2 else hidden

@@ -1,16 +1,15 @@
 """Looking upstream: the state sampled at displacements that the network chooses cell by cell."""
 
-import itertools
-
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import conv3d, embedding_bag, pad
 
 from scalesplit.model.frames import is_traced
 
 # Outputs of about unit size then mean a few cells.
 DISPLACEMENT_SCALE = 2.0
+MOST_UNGROUPED = 16
 
 
 class Windows:
@@ -21,28 +20,27 @@ class Windows:
     """
 
     def __init__(self, state: Float[Tensor, "batch x y z channel"], fold: int) -> None:
-        self.batch, *self.shape, _ = state.shape
-        self.fold, self.strides = fold, (self.shape[1] * self.shape[2], self.shape[2], 1)
-        self.table = state.reshape(-1, state.shape[-1])
-        for stride in self.strides[::-1] if fold > 1 else ():
-            rows = len(self.table) - (fold - 1) * stride
-            shifted = [self.table[step * stride :][:rows] for step in range(fold)]
-            self.table = torch.cat(shifted, 1)
+        self.fold, self.sizes = fold, state.shape[1:4]
+        if fold > 1:
+            state = _blocks(state, fold)
+        self.shape, self.table = state.shape[1:4], state.reshape(-1, state.shape[-1])
+        self.strides = self.shape[1] * self.shape[2], self.shape[2], 1
 
     def upstream_differences(
-        self, shifts: Float[Tensor, "batch x y z head_and_axis"]
+        self, shifts: Float[Tensor, "batch x y z head_and_axis"], reach: int
     ) -> Float[Tensor, "batch x y z head_and_value"]:
         """Each block at each head's displacement, less the block in place.
 
-        The blocks lie in the middle of the state, and no displacement reaches past it.
+        The blocks lie in the middle of the state, at least `reach` cells from its faces, and no
+        displacement is longer.
         """
         batch, *blocks, _ = shifts.shape
-        reach = (self.shape[0] - self.fold * blocks[0]) // 2
         device = shifts.device
         here = torch.arange(batch, device=device) * (self.shape[0] * self.strides[0])
-        for count, stride in zip(blocks, self.strides, strict=True):
+        for count, size, stride in zip(blocks, self.sizes, self.strides, strict=True):
+            first = (size - self.fold * count) // 2
             here = (
-                here[..., None] + (reach + self.fold * torch.arange(count, device=device)) * stride
+                here[..., None] + (first + self.fold * torch.arange(count, device=device)) * stride
             )
         here = here.flatten()
         # With cells last, the arithmetic below runs over long rows. The axes come as z, y, x.
@@ -50,16 +48,30 @@ class Windows:
         moves = reach * torch.tanh(moves * (DISPLACEMENT_SCALE / reach))
         whole = moves.detach().floor().clamp(max=reach - 1)
         z, y, x = (torch.stack([1 - part, part]) for part in moves - whole)
-        weights = (x[:, None, None] * y[:, None] * z).flatten(0, 2).flatten(1).T
+        weights = (x[:, None, None] * y[:, None] * z).flatten(0, 2).flatten(1)
+        # The block in place is a ninth row, with weight -1.
+        weights = pad(weights, (0, 0, 0, 1), value=-1).to(self.table.dtype).T.contiguous()
         z, y, x = whole.long()
-        first = here[:, None] + x * self.strides[0] + y * self.strides[1] + z
-        corners = [sum(steps) for steps in itertools.product(*((0, s) for s in self.strides))]
-        rows = first.reshape(-1, 1) + torch.tensor(corners, device=device)
-        weights = weights.to(self.table.dtype).contiguous()
+        moved = x * self.strides[0] + y * self.strides[1] + z
+        # Made on the device, since a CUDA graph cannot record a copy from the host.
+        x, y, z = (stride * torch.arange(2, device=device) for stride in self.strides)
+        corners = (x[:, None, None] + y[:, None] + z).flatten()
+        offsets = pad(moved[..., None] + corners, (0, 1))
+        rows = (offsets + here[:, None, None]).flatten(0, 1)
         if is_traced() or not shifts.is_cpu:
             # `embedding_bag` has no forward derivative, and no bfloat16 gradient on CUDA.
             sampled = (self.table[rows] * weights[..., None]).sum(1)
         else:
             sampled = embedding_bag(rows, self.table, per_sample_weights=weights, mode="sum")
-        in_place = self.table.index_select(0, here)[:, None]
-        return (sampled.view(len(here), -1, sampled.shape[-1]) - in_place).view(batch, *blocks, -1)
+        return sampled.view(batch, *blocks, -1)
+
+
+def _blocks(state: Tensor, fold: int) -> Tensor:
+    """The fold³ values of each channel, copied by a convolution: `cat` takes ten times as long."""
+    channels, cells = state.shape[-1], fold**3
+    # One group is fastest, but its work grows with the square of the channels.
+    groups = 1 if channels <= MOST_UNGROUPED else channels
+    own = channels // groups
+    kernel = torch.eye(own * cells, dtype=state.dtype, device=state.device).repeat(groups, 1)
+    kernel = kernel.view(-1, own, fold, fold, fold).contiguous(memory_format=torch.channels_last_3d)
+    return conv3d(state.movedim(-1, 1), kernel, groups=groups).movedim(1, -1)

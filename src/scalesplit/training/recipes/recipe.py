@@ -14,8 +14,8 @@ from scalesplit.model.specification import Architecture, Protocol
 from scalesplit.settings import Names, Settings, first_problem
 
 StageName = Literal["parent_training", "pretraining", "fine_tuning"]
-# The last three are the baselines': the MSE of normalized and of physical fields, and H¹.
-Loss = Literal["nrmse", "rmse", "mse", "physical", "h1"]
+# The baselines have the MSE of normalized and of physical fields, and H¹. CRPS scores two draws.
+Loss = Literal["nrmse", "rmse", "mse", "physical", "h1", "crps"]
 
 
 class Stage(Settings):
@@ -72,7 +72,13 @@ class Recipe(Architecture):
             "pretraining": self.pretraining if self.child else None,
             "fine_tuning": self.fine_tuning if self.child else None,
         }
-        return {name: stage for name, stage in stages.items() if stage is not None}
+        # No other loss teaches a Child what to do with its noise.
+        drawn = {"loss": "crps"} if self.noise_channels else {}
+        return {
+            name: stage if name == "parent_training" else stage.model_copy(update=drawn)
+            for name, stage in stages.items()
+            if stage is not None
+        }
 
     @property
     def total_share(self) -> float:
@@ -104,6 +110,10 @@ class Recipe(Architecture):
     def _conflict(self) -> str | None:
         if not (self.parent or self.child):
             return "neither a Parent nor a Child"
+        if self.noise_channels and not self.child:
+            return "noise_channels but no Child to draw with them"
+        if not self.noise_channels and any(stage.loss == "crps" for stage in self.stages.values()):
+            return "the loss crps but no noise_channels"
         if self.parent and not self.parent_training:
             return "a Parent but no parent_training"
         if self.child and not (self.pretraining or self.fine_tuning):
