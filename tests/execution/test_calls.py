@@ -98,8 +98,8 @@ def test_a_seed_gives_the_same_members_for_any_tiling(model, monkeypatch):
 
 
 def test_a_box_twice_as_long_holds_the_same_flow_twice(tmp_path):
-    # The coarse grid is odd, as an even one drops its last wave on one extent and not the other.
-    model = quick_train(dataset(), tmp_path, "default", {"coarse": (5, 5, 4)})
+    # A coarser x would drop its last wave on one extent and not on the other.
+    model = quick_train(dataset(), tmp_path, "default", {"coarse": (12, 4, 4)})
     model.parent.network.filter.widen.weight.data.zero_()
     wide = model.on(Grid.uniform((24, 10, 8)))
     twice = wide.predict(np.tile(FRAMES[0], (1, 2, 1, 1)))

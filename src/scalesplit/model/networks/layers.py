@@ -73,7 +73,7 @@ def _added(hidden: Hidden, change: Hidden) -> Hidden:
 
 
 class CellProducts(nn.Module):
-    """Products within a hidden cell. Folded, that holds neighbours too, at an eighth of the work."""
+    """Products within a hidden cell. Folded, that holds neighbours too, for little work."""
 
     def __init__(self, width: int, products: int) -> None:
         super().__init__()
