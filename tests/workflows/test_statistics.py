@@ -58,6 +58,7 @@ def test_batches_stay_few_and_keep_the_mean(samples):
 
 def test_moments_are_weighted_by_volume_and_skip_solids(monkeypatch):
     monkeypatch.setattr("scalesplit.evaluation.physics.profiles.BLOCK_CELLS", 300)
+    monkeypatch.setattr("scalesplit.evaluation.statistics.sampling.PLACES_AT_ONCE", 3)
     frames = np.float64(drifting(times=range(5)))
     frames[:, 0] = 101325 + 0.03 * frames[:, 0] * np.arange(1, 6)[:, None, None, None] ** 2
     z, solid = np.arange(8) ** 1.5, np.zeros(frames.shape[2:], bool)

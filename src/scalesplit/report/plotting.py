@@ -92,7 +92,7 @@ def plot(axes: Axes, curve: Curve, title: str = "", *, log: str = "", legend: bo
     if axes.get_yscale() == "log":
         label_logarithmic(axes.yaxis)
     else:
-        axes.ticklabel_format(axis="y", scilimits=(-2, 4), useOffset=False)
+        axes.ticklabel_format(axis="y", scilimits=(-2, 4))
     label(axes, curve.x_label, curve.y_label, title)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#eeeeee")

@@ -133,7 +133,7 @@ def _require_options(
     ):
         if value is None and least:
             continue
-        if not (isinstance(value, Integral) and least <= value <= most):
+        if not (isinstance(value, Integral) and least <= int(value) <= most):
             raise ScaleSplitError(
                 f"{name} must be a whole number from {least} to {most:,}, not {value!r}."
             )

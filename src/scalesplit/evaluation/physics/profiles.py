@@ -72,7 +72,7 @@ class Profiler:
             for row, term in enumerate(itertools.chain([weights], weighted, products)):
                 term = term.sum(unkept, keepdim=True) if unkept else term
                 for kept, total in sums.items():
-                    total[row, *(region[axis] for axis in kept)] += _summed(term, kept)
+                    total[row][tuple(region[axis] for axis in kept)] += _summed(term, kept)
         moments = {kept: (total[1:] / total[0]).numpy() for kept, total in sums.items()}
         return Profiled(moments, reach.numpy())
 

@@ -29,7 +29,7 @@ PROFILE_BYTES = 512 * MIB
 
 
 def profile_bytes(grid: Grid, kept: Kept, profiler: Profiler) -> int:
-    """The batches, and as much again while their errors are found."""
+    """The batches, and as much again for one sample's work and for the result."""
     size = (profiler.channels + len(profiler.pairs)) * math.prod(grid.shape[axis] for axis in kept)
     return 2 * 8 * size * _batches(size)
 

@@ -79,9 +79,9 @@ def _moments(found: FlowStatistics) -> Iterator[Variable]:
             continue
         axes = tuple(AXES[axis] for axis in kept)
         over = "time and the other axes" if kept else "time and the fluid"
-        deviations = average.estimate(lambda moments: moments[: profiler.channels])
+        deviations = average.estimate_by_place(lambda moments: moments[: profiler.channels])
         means = deviations._replace(value=profiler.means(deviations.value))
-        covariances = average.estimate(profiler.covariances)
+        covariances = average.estimate_by_place(profiler.covariances)
         variances = Estimate(*(part[: profiler.channels] for part in covariances))
         yield f"{prefix}mean", ("channel", *axes), f"mean over {over}", means
         yield f"{prefix}variance", ("channel", *axes), "variance about that mean", variances

@@ -1,5 +1,6 @@
 """Averages over time in bounded memory, and their errors where samples are correlated."""
 
+import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ FEWEST_SAMPLES = 4
 # However slowly a series varies, it counts as so many independent samples.
 FEWEST_INDEPENDENT = 1.5
 BATCHES = 64
+PLACES_AT_ONCE = 2048
 
 
 class Scatter(NamedTuple):
@@ -76,8 +78,17 @@ class TimeAverage:
     @np.errstate(all="ignore")
     def estimate(self, function: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Estimate:
         """A function of the mean sample. Its error is the jackknife's, over the full batches."""
-        value, length = function(sum(self.sums) / np.float64(self.count)), self.batch_length
+        value, length = function(np.asarray(sum(self.sums) / self.count)), self.batch_length
         full = self.sums[: self.count // length]
         total, others = sum(full), np.float64(len(full) - 1)
         without = np.stack([function((total - batch) / (others * length)) for batch in full])
         return Estimate(value, scatter(others * without).error(self.count / length))
+
+    def estimate_by_place(self, function: Callable[[np.ndarray], np.ndarray]) -> Estimate:
+        """The same in less memory, for a function that acts along a sample's first axis alone."""
+        shape, part, found = self.sums[0].shape, copy.copy(self), []
+        flat = [batch.reshape(len(batch), -1) for batch in self.sums]
+        for first in range(0, flat[0].shape[1], PLACES_AT_ONCE):
+            part.sums = [batch[:, first : first + PLACES_AT_ONCE] for batch in flat]
+            found.append(part.estimate(function))
+        return Estimate(*np.concatenate(found, -1).reshape(2, -1, *shape[1:]))

@@ -87,7 +87,7 @@ def against_steady(
     The rollout's own sampling error is taken from the simulation's scatter too, so that a
     surrogate cannot widen its bounds by fluctuating wildly.
     """
-    scale = np.mean([reading.scale for reading in simulated])
+    scale = float(np.mean([reading.scale for reading in simulated]))
     ours, theirs = (_table(quantity, readings, scale) for readings in (predicted, simulated))
     spread = scatter(theirs)
     error = np.hypot(spread.error(len(theirs)), _window_error(spread, steps, record.frames_a_step))
@@ -150,9 +150,9 @@ def flux_fluctuation(
         return None
     quantity = Quantity(FLUCTUATION, flux.subject)
     least = flux.topic.tolerance / 10 * np.mean([reading.scale for reading in simulated])
-    levels = (np.log([[max(series.std(), least)]]) for series in (ours, theirs))
+    one, other = (np.log([[max(series.std(), least)]]) for series in (ours, theirs))
     error = np.sqrt([[(0.5 / samples).sum()]])
-    return Comparison(quantity, steps[-1:], *levels, error, _allowed(quantity, 1.0, error))
+    return Comparison(quantity, steps[-1:], one, other, error, _allowed(quantity, 1.0, error))
 
 
 def _table(
@@ -189,4 +189,4 @@ def _allowed(
 ) -> Windowed:
     topic = quantity.topic
     tolerance = math.log1p(topic.tolerance) if topic.is_ratio else topic.tolerance * scale
-    return np.hypot(tolerance * (1 if topic.is_constraint else slack), STANDARD_ERRORS * error)
+    return np.hypot(tolerance * slack, STANDARD_ERRORS * error)

@@ -86,7 +86,7 @@ def judge(run: LongRun, *, gains: bool, other_divergence: int | None) -> Verdict
     word: Word
     if ends:
         word = "diverges"
-    elif whole or any(miss.comparison.quantity.topic.is_constraint for miss in misses):
+    elif run.broken:
         word = "breaks"
     elif misses:
         word = "drifts"
@@ -119,7 +119,7 @@ def _departure(run: LongRun) -> Departure | None:
             continue
         readings = (record, run.signatures.values())
         theirs, ours = (
-            np.log([np.fmax(*one[quantity].values, one[quantity].scale) for one in signatures])
+            np.log([np.fmax(one[quantity].values[0], one[quantity].scale) for one in signatures])
             for signatures in readings
         )
         paces = (

@@ -26,7 +26,6 @@ class Topic(NamedTuple):
     is_ratio: bool = True
     # Whether too little is never wrong.
     one_sided: bool = False
-    is_constraint: bool = False
 
 
 ENERGY = Topic("energy", 0.1)
@@ -48,8 +47,8 @@ LOOSE = {
     topic: topic._replace(tolerance=tolerance)
     for topic, tolerance in ((MEAN_PROFILE, 0.2), (VARIANCE_PROFILE, 0.5), (FLUX, 0.3))
 }
-DIVERGENCE = Topic("divergence", 1.0, one_sided=True, is_constraint=True)
-WALL = Topic("boundary variance", 3.0, one_sided=True, is_constraint=True)
+DIVERGENCE = Topic("divergence", 1.0, one_sided=True)
+WALL = Topic("boundary variance", 3.0, one_sided=True)
 FLUCTUATION = Topic("fluctuation of the flux", 0.5)
 
 # Shares below which a value counts as nothing: of a spectrum's peak, of a profile's, and of a

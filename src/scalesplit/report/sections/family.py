@@ -27,8 +27,8 @@ def family_sections(scores: Sequence[CaseScore], statistic: str) -> list[Section
         "Training saw no frame of a held-out case, which is drawn with a filled mark. The open "
         "marks are trained cases, so they do not show how the model meets a new question. Their "
         "validation frames also chose the weights, which flatters them a little.",
-        f"The {statistic} is the mean over one rollout, beside the simulation's over the same "
-        "frames. A rollout of few steps has little time to go wrong, so mind the steps in the "
+        f"The statistic ({statistic}) is averaged over one rollout, and the simulation's over the "
+        "same frames. A short rollout has little time to go wrong, so mind the steps in the "
         f"table. At most {MOST_CASES} cases are scored on test frames, and as many on validation.",
     ]
     shown = dict(list(varied.items())[:MOST_PARAMETERS]) or {"case": np.arange(len(scores)) + 1}

@@ -39,26 +39,22 @@ def place_of(run: LongRun, comparison: Comparison, place: int) -> str:
 
 def _explained(run: LongRun, verdict: Verdict) -> str:
     rollout, misses = f"A rollout of {counted(run.judged_steps, 'step')}", verdict.misses
+    topics = dict.fromkeys(miss.comparison.quantity.topic.name for miss in misses)
     match verdict.word:
         case "diverges" if run.diverged_at is not None:
             return f"Long rollouts are not stable: one diverged at step {run.diverged_at}."
         case "diverges":
             return "Long rollouts are not stable: the long one lasted, but another diverged."
-        case "breaks" if run.broken:
+        case "breaks":
             step, first_broken = run.broken[0]
-            topics = dict.fromkeys(miss.comparison.quantity.topic.name for miss in misses)
             return (
                 f"{rollout} breaks a rule that the data obey, {first_broken.description}: at step "
                 f"{step} it is off by {number(first_broken.value)}, and the data by "
                 f"{number(first_broken.data)}.{_also(topics)}{_ending(run)}"
             )
-        case "breaks" | "drifts":
-            broken = [miss for miss in misses if miss.comparison.quantity.topic.is_constraint]
-            first = (broken or misses)[0]
-            topics = dict.fromkeys(miss.comparison.quantity.topic.name for miss in misses)
-            del topics[first.comparison.quantity.topic.name]
-            fault = "breaks a rule that the data obey" if broken else "drifts"
-            return f"{rollout} {fault}: {_missed(run, first)}.{_also(topics)}{_ending(run)}"
+        case "drifts":
+            del topics[misses[0].comparison.quantity.topic.name]
+            return f"{rollout} drifts: {_missed(run, misses[0])}.{_also(topics)}{_ending(run)}"
         case "no gain":
             return (
                 f"{rollout} keeps the simulation's statistics, but one step is no better than "
