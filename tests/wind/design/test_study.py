@@ -167,7 +167,17 @@ def test_the_interval_brackets_the_class(study):
     assert ((low <= best) & (best <= high)).all()
     # In the open, 5% of the winter passes 3.6 m/s, give or take 20%, and a class ends at 4 m/s.
     assert (low[0, 0], best[0, 0], high[0, 0]) == (1, 1, 2)
-    assert study.uncertain("comfort")[0, 0] and not study.uncertain("safety")[0, 0]
+    # The quartiles of that interval are 9% lower and 8% higher.
+    speeds = study.maps["mean_speed"].sel(direction=270, x=slice(EAST + 30, None), y=NORTH + 0.5)
+    winter = TIMES.month.isin([12, 1, 2])
+    for place in speeds:
+        ratio = np.where(DIRECTIONS == 270, place.item() / SPEEDS[DIRECTIONS == 270].mean(), 0.3)
+        exceeded = np.percentile((ratio * SPEEDS)[winter], 95, method="higher")
+        lower, own, upper = np.searchsorted(
+            (2.5, 4, 6, 8), exceeded * np.array([0.9126, 1, 1.0776])
+        )
+        doubt = study.maps["comfort_class_doubt"].sel(x=place.x, y=place.y)
+        assert doubt == (lower < own) + 2 * (upper > own)
 
 
 def test_every_file_holds_the_same_place(study, files):

@@ -77,10 +77,6 @@ class WindAssessment:
             findings.append(self._change_finding())
         return findings
 
-    def uncertain(self, kind: str) -> np.ndarray:
-        """Where the two ends of the speeds' 90% interval give different classes."""
-        return self.maps[f"{kind}_class_low"].values < self.maps[f"{kind}_class_high"].values
-
     def _percent(self, cells: np.ndarray) -> str:
         """Of the ground near the buildings."""
         percent = 100 * cells[self.site.near].mean()
@@ -110,9 +106,11 @@ class WindAssessment:
                 verdict = verdict if risk else f"probably {verdict}"
         findings.append(Finding("Safety", verdict, text, risk > 0))
         if "comfort_class_low" in self.maps:
-            share = self._percent(self.uncertain("comfort"))
+            doubt = self.maps["comfort_class_doubt"].values
+            share = self._percent(doubt > 0)
             text = (
-                f"Within the model's error, {share} of that ground may have another comfort class."
+                f"The comfort class is uncertain on {share} of that ground. "
+                f"On {self._percent(doubt > 1)}, the chance of a windier class is over 1 in 4."
             )
             findings.append(Finding("Uncertain class", share, text))
         return findings

@@ -13,18 +13,13 @@ from PIL import Image, ImageColor
 
 from scalesplit.wind.climate.units import direction_name
 from scalesplit.wind.design.assessment import WindAssessment
-from scalesplit.wind.design.results import average
+from scalesplit.wind.design.results import DOUBTS, average
 
 # From calm to windy, in colours that colour-blind readers can tell apart.
 COMFORT = ("#4575b4", "#abd9e9", "#ffffbf", "#fdae61", "#d7191c")
 SAFETY = ("#e8eef2", "#fdae61", "#d7191c")
 CHANGE = ("#2166ac", "#92c5de", "#f4f4f4", "#f4a582", "#b2182b")
-UNCERTAIN = {
-    "the class holds": "#f4f4f4",
-    "may be calmer": "#92c5de",
-    "may be windier": "#f4a582",
-    "may be either": "#9970ab",
-}
+UNCERTAIN = dict(zip(DOUBTS, ("#f4f4f4", "#92c5de", "#f4a582", "#9970ab"), strict=True))
 BUILDING, REMOVED = "#4d4d4d", "#b3b3b3"
 
 
@@ -46,11 +41,8 @@ def map_layers(study: WindAssessment) -> dict[str, list[Layer]]:
     layers = {"mean": _speeds(study, "mean_speed"), "gust": _speeds(study, "gust_speed")}
     for kind in ("comfort", "safety") if study.has_classes else ():
         layers[kind] = _classes(study, kind)
-        if f"{kind}_class_low" in study.maps:
-            best, low, high = (
-                study.maps[f"{kind}_class{end}"].values for end in ("", "_low", "_high")
-            )
-            doubt = 0 * best + (low < best) + 2 * (high > best)
+        if f"{kind}_class_doubt" in study.maps:
+            doubt = study.maps[f"{kind}_class_doubt"].values
             layers[f"{kind}_uncertain"] = [_layer(study, kind, doubt, UNCERTAIN)]
     if study.site.before is not None:
         steps = np.digitize(study.speed_change, [-0.3, -0.1, 0.1, 0.3]) + 0 * study.speed_change

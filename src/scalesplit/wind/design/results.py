@@ -1,6 +1,6 @@
 """A study's maps: speeds by direction, and the classes that the weather gives them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -22,6 +22,9 @@ VERSIONS = {
     "_high": ", at the upper end of the 90% interval",
     "_before": ", on the existing site",
 }
+# For errors that are normal in the logarithm, the middle half's share of the 90% interval.
+QUARTILE = 0.41
+DOUBTS = ("the class holds", "may be calmer", "may be windier", "may be either")
 
 
 def judged_ratios(mean: np.ndarray, gust: np.ndarray, criterion: Criterion) -> np.ndarray:
@@ -43,13 +46,16 @@ def gather(
         pairs["_before"] = before.mean, before.gust
     maps = _frame(site, winds, options)
     approach = winds.speeds.astype(np.float32)[:, None, None]
+    judged = {}
     for ending, (mean, gust) in pairs.items():
         for name, ratios in ("mean", mean), ("gust", gust):
             about = {"long_name": f"{name} speed{VERSIONS[ending]}", "units": "m s-1"}
             maps[f"{name}_speed{ending}"] = MAPS, (approach * ratios).astype(np.float32), about
         if winds.year is not None:
-            judged = judged_ratios(mean, gust, options.criteria)
-            _add_classes(maps, winds, judged, options.criteria, ending)
+            judged[ending] = judged_ratios(mean, gust, options.criteria)
+            _add_classes(maps, winds, judged[ending], options.criteria, ending)
+    if "_low" in judged:
+        _add_doubts(maps, winds, judged, options.criteria.comfort)
     if "comfort_class_before" in maps:
         maps["comfort_change"] = maps["comfort_class"] - maps["comfort_class_before"]
         maps["comfort_change"].attrs = {"long_name": "comfort classes windier than before"}
@@ -111,7 +117,7 @@ def _add_classes(
         ("safety", criterion.safety, [winds.year]),
     ):
         exceedance = worst_exceedance(climates, ratios, scale)
-        about = _flags(scale, f"{kind} class{VERSIONS[ending]}")
+        about = _flags(scale.names, f"{kind} class{VERSIONS[ending]}")
         maps[f"{kind}_class{ending}"] = MAP, scale.classify(exceedance).astype(np.float32), about
         if not ending:
             threshold = f"{kind}_threshold"
@@ -121,14 +127,35 @@ def _add_classes(
     if winds.seasons and not ending:
         classes = [climate.classes(ratios, criterion.comfort) for climate in winds.seasons.values()]
         maps.coords["season"] = [period.season for period in winds.seasons]
-        about = _flags(criterion.comfort, "comfort class in each season")
+        about = _flags(criterion.comfort.names, "comfort class in each season")
         maps["comfort_class_by_season"] = ("season", *MAP), np.array(classes, np.float32), about
 
 
-def _flags(scale: Scale, description: str) -> dict[str, Any]:
-    meanings = (name.replace(":", "").replace(" ", "_") for name in scale.names)
+def _add_doubts(
+    maps: xarray.Dataset, winds: Winds, ratios: dict[str, np.ndarray], comfort: Scale
+) -> None:
+    """The 90% interval is wider than a comfort class, so comfort is doubted by its quartiles."""
+    quartiles = (
+        ratios[""] ** (1 - QUARTILE) * ratios[end] ** QUARTILE for end in ("_low", "_high")
+    )
+    ends = {
+        "comfort": [
+            comfort.classify(worst_exceedance(winds.comfort.values(), one.round(3), comfort))
+            for one in quartiles
+        ],
+        "safety": [maps["safety_class_low"].values, maps["safety_class_high"].values],
+    }
+    for kind, (low, high) in ends.items():
+        best = maps[f"{kind}_class"].values
+        doubt = 0 * best + (low < best) + 2 * (high > best)
+        about = _flags(DOUBTS, f"whether the {kind} class is uncertain")
+        maps[f"{kind}_class_doubt"] = MAP, doubt.astype(np.float32), about
+
+
+def _flags(names: Sequence[str], description: str) -> dict[str, Any]:
+    meanings = (name.replace(":", "").replace(" ", "_") for name in names)
     return {
         "long_name": description,
-        "flag_values": np.arange(len(scale.names), dtype=np.int8),
+        "flag_values": np.arange(len(names), dtype=np.int8),
         "flag_meanings": " ".join(meanings),
     }

@@ -15,7 +15,7 @@ from scalesplit.wind.design.results import gather
 from scalesplit.wind.design.site import Site
 from scalesplit.wind.design.winds import choose_winds
 
-# Cells times directions. This many take about 2 GiB.
+# Cells times directions. The maps take about 60 bytes for each.
 MOST_VALUES = 20_000_000
 
 
