@@ -1,6 +1,7 @@
 """Choosing the device and precision, and compiling only when it pays."""
 
 import functools
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -20,8 +21,19 @@ Result = TypeVar("Result")
 _compiling = ContextVar("compiling", default=False)
 
 
+@functools.cache
+def use_granted_cores() -> None:
+    """PyTorch counts the machine's cores, of which a container or scheduler may grant only some."""
+    if torch.get_num_threads() > 1 and "OMP_NUM_THREADS" not in os.environ:
+        import joblib
+
+        if (granted := joblib.cpu_count()) < torch.get_num_threads():
+            torch.set_num_threads(granted)
+
+
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """CUDA when present, else the CPU; or the device named, if this machine has it."""
+    use_granted_cores()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     available = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]

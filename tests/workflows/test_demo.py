@@ -1,10 +1,8 @@
 import pytest
 from PIL import Image
-from toy_flows import dataset, quick_train
 
 from scalesplit.cli.main import main
 from scalesplit.workflows import demo
-from scalesplit.workflows.convert import convert
 
 
 def status(out):
@@ -14,8 +12,8 @@ def status(out):
 
 
 def test_the_demo_ends_with_a_picture_and_a_report(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(demo, "simulate", lambda kind, out, **_: convert(dataset(), out))
-    monkeypatch.setattr(demo, "train", lambda data, out, **_: quick_train(data, out))
+    for name, value in {"SIZE": 16, "FRAMES": 12, "MINUTES": 0.05}.items():
+        monkeypatch.setattr(demo, name, value)
     assert status(tmp_path) == 0
     assert capsys.readouterr().out.endswith(f"Report: {tmp_path / 'report.html'}\n")
     assert "persistence" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -13,6 +13,7 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed
 
+from scalesplit.errors import ScaleSplitError
 from scalesplit.progress import console
 
 # The others wait while the first rank writes a frame, which can take long at 1024³.
@@ -41,6 +42,17 @@ def joined() -> Iterator[None]:
     finally:
         _place.reset(token)
         console.quiet = False
+
+
+def require_own_card(device: torch.device) -> None:
+    if (
+        count() > 1
+        and device.type == "cuda"
+        and device.index not in (None, torch.cuda.current_device())
+    ):
+        raise ScaleSplitError(
+            f"Under torchrun each process takes its own card; write --device cuda, not {device}."
+        )
 
 
 def count() -> int:

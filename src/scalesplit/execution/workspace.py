@@ -36,6 +36,7 @@ class Workspace(Executor):
     ) -> None:
         super().__init__(device)
         self.budget, self.folder, self.reserve = budget, folder, reserve
+        ranks.require_own_card(device)
         keep_freed_memory()
 
     @property
