@@ -39,8 +39,6 @@ def _add_heights(contents: Contents) -> None:
         if base.name == "PHB" and base.axes == "tzyx" and contents.coordinates[2] is None:
             planes = (base.array[0, k, slice(None), slice(None)] for k in range(base.count("z")))
             faces = np.array([plane.mean(dtype=np.float64) for plane in planes]) / _GRAVITY
-            contents.coordinates = (
-                *contents.coordinates[:2],
-                (faces[1:] + faces[:-1]) / 2 - faces[0],
-            )
+            heights = (faces[1:] + faces[:-1]) / 2 - faces[0]
+            contents.coordinates = (*contents.coordinates[:2], heights)
             contents.notes.append("WRF's levels are placed at their mean height above the ground.")

@@ -19,12 +19,12 @@ _WORDS = {"n": "trajectory", "t": "time", "c": "channel"}
 
 
 class Naming(NamedTuple):
-    """What the names of the files in a folder say about one of them."""
+    """What the names of the files in a folder, or of the arrays in a file, say about one."""
 
     label: str
     # Whether it is one of a numbered series.
     is_frame: bool
-    # The labels of the files of the same size, its own included.
+    # The labels of all of the same size, its own included: beside a scalar, as w, u is one too.
     fellows: Collection[str]
 
 
@@ -33,17 +33,10 @@ class UnclearAxesError(Exception):
 
 
 def guess_axes(
-    shape: tuple[int, ...],
-    name: str,
-    options: ReadOptions,
-    times: np.ndarray | None,
-    is_frame: bool,
-    fellows: Collection[str],
+    shape: tuple[int, ...], naming: Naming, options: ReadOptions, times: np.ndarray | None
 ) -> str:
-    """The axes of an array. The spatial ones are xyz: their order is settled later.
-
-    `fellows` names the arrays of the same shape: beside a scalar, such as w, u is one too.
-    """
+    """The axes of an array. The spatial ones are xyz: their order is settled later."""
+    name, is_frame, fellows = naming
     if len(given := options.axes or "") > 3:
         # One option serves a vector, a scalar and a mask side by side.
         for letter in "cnt":
@@ -70,7 +63,7 @@ def guess_axes(
     channelled = extra > 0 and (count == 1 or extra == 3 or not scalar)
     channelled &= count <= _MOST_CHANNELS or count == len(options.channels or ())
     if extra == 1 and channelled and count == before:
-        channelled = _lists_channels(name, shape, options, times, is_frame)
+        channelled = _lists_channels(count, naming, options, times)
     leading = "nt"[2 - (extra - channelled) :] if extra > channelled else ""
     axes = leading + ("xyz" if not channelled else "cxyz" if count == before else "xyzc")
     sizes = [size for size, axis in zip(shape, axes, strict=False) if axis in "xyz"]
@@ -100,19 +93,14 @@ def _is_2d_series(
 
 
 def _lists_channels(
-    name: str,
-    shape: tuple[int, ...],
-    options: ReadOptions,
-    times: np.ndarray | None,
-    is_frame: bool,
+    count: int, naming: Naming, options: ReadOptions, times: np.ndarray | None
 ) -> bool:
     """Whether a short first axis, before three spatial ones, counts channels and not frames."""
-    count = shape[0]
-    if count == len(options.channels or ()) or (count == 3 and is_vector_name(name)):
+    if count == len(options.channels or ()) or (count == 3 and is_vector_name(naming.label)):
         return True
     if times is not None:
         return len(times) == 1
-    if is_frame or count in (1, 3, 4):
+    if naming.is_frame or count in (1, 3, 4):
         return True
     raise UnclearAxesError(
         "so add --axes txyz if its first axis counts frames, or --axes cxyz if it counts channels"

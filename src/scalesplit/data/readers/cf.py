@@ -31,20 +31,18 @@ class Decoded:
     def __getitem__(self, index: Index) -> np.ndarray:
         stored = np.asarray(self._array[index])
         values = self._decode(stored, self._masking)
-        # CF gives limits in the stored type; floats beside integers are meant as unpacked.
-        low, high = (
-            np.nan
-            if limit is None
-            else limit
-            if np.asarray(limit).dtype.kind == "f" != stored.dtype.kind
-            else self._decode(
-                np.asarray(limit).astype(stored.dtype), {"_Unsigned"} & {*self._masking}
-            )
-            for limit in self._limits
-        )
+        low, high = (self._unpacked(limit, stored.dtype) for limit in self._limits)
         if self._packing["scale_factor"] < 0:
             low, high = high, low
         return np.where((values < low) | (values > high), np.nan, values)
+
+    def _unpacked(self, limit: Any, dtype: np.dtype) -> Any:
+        if limit is None:
+            return np.nan
+        # CF gives limits in the stored type; floats beside integers are meant as unpacked.
+        if np.asarray(limit).dtype.kind == "f" != dtype.kind:
+            return limit
+        return self._decode(np.asarray(limit).astype(dtype), self._masking.keys() & {"_Unsigned"})
 
     def _decode(self, stored: np.ndarray, keys: Any) -> np.ndarray:
         import xarray

@@ -43,6 +43,15 @@ class LazyArray(Protocol):
     def __getitem__(self, index: Index, /) -> Any: ...
 
 
+def spans_of(index: Index, shape: tuple[int, ...]) -> tuple[list[range], Index]:
+    """The box that `index` asks for, and the index that removes its integers' axes from the box."""
+    spans = [
+        range(size)[entry] if isinstance(entry, slice) else range(entry, entry + 1)
+        for entry, size in zip(index, shape, strict=True)
+    ]
+    return spans, tuple(slice(None) if isinstance(entry, slice) else 0 for entry in index)
+
+
 class Part:
     """A part of a lazy array. An integer in `index` removes its axis."""
 
@@ -59,9 +68,9 @@ class Part:
         ]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variable:
-    """One stored array.
+    """One stored array. Readers complete it in place, so no two `Contents` may share one.
 
     `axes` has a letter for each of its axes: n trajectory, t time, c component, x, y, z, and _
     for an axis of length 1 that means nothing.
@@ -152,11 +161,11 @@ def require_sane(contents: Contents) -> None:
         )
         raise NoVolumeError(f"{path} {next(causes, NO_VOLUME)}")
     for variable in contents.variables:
-        stored = " × ".join(map(str, variable.array.shape))
-        if len(variable.axes) != len(variable.array.shape):
+        name, axes, shape = variable.name, variable.axes, variable.array.shape
+        if len(axes) != len(shape):
+            size = " × ".join(map(str, shape))
             raise ScaleSplitError(
-                f"{path}: '{variable.name}' is {stored}, which does not fit the axes "
-                f"{variable.axes}."
+                f"{path}: '{name}' is {size}, which does not fit the axes {axes}."
             )
         if (
             max(variable.shape) > MAX_AXIS
@@ -164,7 +173,7 @@ def require_sane(contents: Contents) -> None:
             or variable.count("t") * variable.count("n") > MAX_FRAMES
             or variable.count("c") > MAX_CHANNELS
         ):
-            raise absurd(path, variable.name, variable.array.shape)
+            raise absurd(path, name, shape)
 
 
 def is_monotonic(positions: np.ndarray) -> bool:

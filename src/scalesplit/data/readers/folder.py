@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,10 +61,9 @@ def _describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Conten
     refused: dict[Path, ScaleSplitError] = {}
     for file in track(files, "Opening files", len(files)) if len(files) > 200 else files:
         label = names[file].label
+        naming = Naming(label, families[label] > 1, fellows[sizes[file]])
         try:
-            found[file] = describe(
-                file, options, Naming(label, families[label] > 1, fellows[sizes[file]])
-            )
+            found[file] = describe(file, options, naming)
         except ScaleSplitError as error:
             refused[file] = error
     kept = companions.frames_among(found, names)
@@ -78,17 +76,16 @@ def _describe_folder(files: Sequence[Path], options: ReadOptions) -> list[Conten
     if not kept:
         raise next(iter(refused.values()))
     # Arrays that are all called "data" are told apart by the names of their files.
-    nameless = {names[file].label for file in kept if _is_nameless(found[file][0])}
+    by_name = len({names[file].label for file in kept if _is_nameless(found[file][0])}) > 1
     contents = [part for file in kept for part in found[file]]
     for file in kept:
         for part in found[file]:
-            if len(nameless) > 1 and _is_nameless(part):
-                part.variables = [replace(part.variables[0], name="")]
-            part.variables = [_complete(part, v, names[file], options) for v in part.variables]
+            if by_name and _is_nameless(part):
+                part.variables[0].name = ""
+            for variable in part.variables:
+                _complete(part, variable, names[file], options)
             # FluidX3D's cell types.
-            if [plain(variable.name) for variable in part.variables] == ["flags"] and len(
-                nameless
-            ) > 1:
+            if by_name and [plain(variable.name) for variable in part.variables] == ["flags"]:
                 part.left_out, part.variables = {"flags": "holds flags, not a field"}, []
     used = {*kept, *apply_side_files(contents, list(filter(is_side_file, refused)))}
     for file in refused.keys() - used:
@@ -117,33 +114,28 @@ def _is_nameless(file: Contents) -> bool:
     return not others and plain(variable.name) in ANONYMOUS and variable.count("t") == 1
 
 
-def _complete(file: Contents, variable: Variable, name: Numbered, options: ReadOptions) -> Variable:
+def _complete(file: Contents, variable: Variable, name: Numbered, options: ReadOptions) -> None:
     """Add what the file's name and the options say."""
-    changes: dict = {}
+    if variable.channels is not None and len(variable.channels) != variable.count("c"):
+        raise ScaleSplitError(f"{file.path} names other channels than '{variable.name}' has.")
     if not variable.name:
         # Files of several channels are named after their run, not after a field.
         is_field = is_vector_name(name.label) or plain(name.label) in OTHER_VECTORS
         is_scalar = "c" not in variable.axes or (file.labelled and variable.count("c") == 1)
-        changes["name"] = name.label if name.label and (is_field or is_scalar) else "data"
-    if is_geometry(changes.get("name", variable.name)) and name.number is None:
-        changes["static"] = variable.static or variable.count("t") == 1
-    if variable.numbers is None and name.number is not None and variable.count("t") == 1:
-        changes["numbers"] = np.array([name.number])
+        variable.name = name.label if name.label and (is_field or is_scalar) else "data"
+    if variable.count("t") == 1:
+        if name.number is None:
+            variable.static |= is_geometry(variable.name)
+        elif variable.numbers is None:
+            variable.numbers = np.array([name.number])
     if options.channels is not None and variable.count("c") == len(options.channels):
-        changes["channels"] = options.channels
-    if variable.channels is not None and len(variable.channels) != variable.count("c"):
-        raise ScaleSplitError(f"{file.path} names other channels than '{variable.name}' has.")
-    return replace(variable, **changes) if changes else variable
+        variable.channels = options.channels
 
 
 def _settle_times(contents: list[Contents]) -> None:
     """Count all times from the earliest date."""
     earliest = min((file.epoch for file in contents if file.epoch is not None), default=0.0)
     for file in contents:
-        if file.epoch is not None and (shift := file.epoch - earliest):
-            file.variables = [
-                variable
-                if variable.times is None
-                else replace(variable, times=variable.times + shift)
-                for variable in file.variables
-            ]
+        for variable in file.variables:
+            if file.epoch is not None and file.epoch > earliest and variable.times is not None:
+                variable.times = variable.times + (file.epoch - earliest)

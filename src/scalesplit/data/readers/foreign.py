@@ -44,9 +44,8 @@ IN_HDF5 = {
 
 def recognise(head: bytes) -> tuple[str, str] | None:
     found = [about for start, about in _SIGNATURES.items() if head.startswith(start)]
-    return next(
-        iter(found + [about for mark, about in _WITHIN.items() if mark in head[:512]]), None
-    )
+    found += [about for mark, about in _WITHIN.items() if mark in head[:512]]
+    return found[0] if found else None
 
 
 def refusal(path: Path, what: str, remedy: str = _RESAMPLE) -> NoVolumeError:

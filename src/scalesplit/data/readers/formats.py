@@ -1,7 +1,6 @@
 """Telling a file's format from its content, and handing it to its reader."""
 
 from pathlib import Path
-from typing import Any
 
 import h5py
 
@@ -27,7 +26,7 @@ from scalesplit.data.readers import (
 from scalesplit.data.readers.axis_guess import Naming
 from scalesplit.data.readers.contents import Contents, require_sane, wrap_errors
 from scalesplit.data.readers.finding import has_data_suffix, is_zarr
-from scalesplit.data.readers.stored import Stored
+from scalesplit.data.readers.stored import Container, Stored
 from scalesplit.errors import ScaleSplitError
 
 _HDF5_LAYOUTS = (well, fluidsim, dedalus, jhtdb, pdebench, pbdl)
@@ -45,7 +44,7 @@ def stored_arrays(path: Path) -> list[Stored]:
     container = _container(path, _head(path))
     if container is None:
         raise ScaleSplitError(f"{path} is not a NetCDF, HDF5, Zarr, NumPy or .txt file.")
-    return container[1]
+    return container.arrays
 
 
 def _describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents]:
@@ -67,10 +66,9 @@ def _describe(path: Path, options: ReadOptions, naming: Naming) -> list[Contents
                     found = layout.describe(file, path)
                     return found if isinstance(found, list) else [found]
     if container := _container(path, head):
-        kind, arrays, attributes = container
-        if labelled.is_labelled(arrays):
-            return [labelled.describe(path, kind, arrays, attributes, options.fields)]
-        return unlabelled.describe(path, kind, arrays, attributes, options, naming)
+        if labelled.is_labelled(container.arrays):
+            return [labelled.describe(container, options.fields)]
+        return unlabelled.describe(container, options, naming)
     if vtk_files.recognise(head):
         return vtk_files.describe(path, options)
     if about := foreign.recognise(head):
@@ -91,28 +89,24 @@ def _head(path: Path) -> bytes:
     return head
 
 
-def _container(path: Path, head: bytes) -> tuple[str, list[Stored], dict[str, Any]] | None:
-    """The format, arrays and attributes of a file that can hold any arrays."""
+def _container(path: Path, head: bytes) -> Container | None:
     if is_zarr(path):
         from scalesplit.data.readers import zarr_store
 
-        return "Zarr", *zarr_store.stored_arrays(path)
+        return zarr_store.container(path)
     if head.startswith(b"\x93NUMPY"):
-        return "NumPy", numpy_files.in_npy(path), {}
+        return Container(path, "NumPy", numpy_files.in_npy(path), {})
     if head.startswith(b"PK\x03\x04") and not foreign.recognise(head):
         if b".npy" not in head:
             raise foreign.refusal(path, "a zip archive", "unpack it first")
-        return "NumPy", numpy_files.in_npz(path), {}
+        return Container(path, "NumPy", numpy_files.in_npz(path), {})
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
             if "_NCProperties" not in file.attrs and path.suffix.lower() not in (".nc", ".nc4"):
-                return (
-                    "HDF5",
-                    hdf5_array.stored_arrays(file),
-                    {key: file.attrs[key] for key in file.attrs if len(key) == 2},
-                )
+                steps = {key: file.attrs[key] for key in file.attrs if len(key) == 2}
+                return Container(path, "HDF5", hdf5_array.stored_arrays(file), steps)
     elif not head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")):
         return None
     from scalesplit.data.readers import netcdf
 
-    return "NetCDF", *netcdf.stored_arrays(path)
+    return netcdf.container(path)

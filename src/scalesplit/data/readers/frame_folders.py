@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +24,10 @@ def join_frame_folders(folders: Mapping[Path, list[Contents]]) -> dict[Path, lis
             and not any(map(RUN.search, names))
             and all(_is_one_frame(folders[folder]) for folder in members)
         ):
-            joined[members[0]] = [
-                _numbered(file, names[folder.name].number)
-                for folder in members
-                for file in folders[folder]
-            ]
+            for folder in members:
+                for variable in (v for file in folders[folder] for v in file.variables):
+                    variable.numbers = np.array([names[folder.name].number])
+            joined[members[0]] = [file for folder in members for file in folders[folder]]
             joined[members[0]][0].notes.append(f"Each folder in {parent} is read as one frame.")
         else:
             joined |= {folder: folders[folder] for folder in members}
@@ -42,7 +40,3 @@ def _is_one_frame(files: Sequence[Contents]) -> bool:
         return False
     stamps = (v.numbers if v.times is None else v.times for v in moving)
     return len({float(stamp.flat[0]) for stamp in stamps if stamp is not None}) <= 1
-
-
-def _numbered(file: Contents, number: float | None) -> Contents:
-    return replace(file, variables=[replace(v, numbers=np.array([number])) for v in file.variables])

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 from typing import Any
 
+from scalesplit.data.readers.contents import Index
+
 # Well under the 256 descriptors that macOS allows; each also holds a chunk cache.
 MAX_OPEN = 128
 CHUNK_CACHE_BYTES = 2**20
@@ -32,6 +34,17 @@ class Handle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Handle, (self._context,)
+
+
+class OpenedArray:
+    """A lazy array that is opened at the first read."""
+
+    def __init__(self, handle: Handle, shape: tuple[int, ...], dtype: Any) -> None:
+        self._handle, self.shape, self.dtype = handle, shape, dtype
+
+    def __getitem__(self, index: Index) -> Any:
+        with lock:
+            return self._handle.get()[index]
 
 
 class _Entered(ExitStack):

@@ -10,18 +10,18 @@ import h5py
 import numpy as np
 
 from scalesplit.data.readers import cf, handles
-from scalesplit.data.readers.contents import MAX_FRAMES, Index, absurd, require_plausible
+from scalesplit.data.readers.contents import MAX_FRAMES, absurd, require_plausible
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
 
 _WORDS = ("_Unsigned", "axis", "units", "calendar", "positive", "standard_name", "long_name")
 
 
-class Hdf5Array:
+class Hdf5Array(handles.OpenedArray):
     def __init__(self, dataset: h5py.Dataset) -> None:
         path = Path(os.fsdecode(h5py.h5f.get_name(dataset.id)))
-        self.shape: tuple[int, ...] = dataset.shape
-        self.dtype = dataset.dtype
+        handle = handles.Handle(partial(_open_dataset, path, dataset.name))
+        super().__init__(handle, dataset.shape, dataset.dtype)
         self.chunks = dataset.chunks if dataset.compression else None
         if dataset.compression == "unknown" and not all(
             map(h5py.h5z.filter_avail, dataset.filter_ids)
@@ -34,11 +34,6 @@ class Hdf5Array:
             _require_sources(dataset, path)
         elif not dataset.external:
             require_plausible(path, dataset.name, self.shape, path.stat().st_size)
-        self._handle = handles.Handle(partial(_open_dataset, path, dataset.name))
-
-    def __getitem__(self, index: Index) -> np.ndarray:
-        with handles.lock:
-            return self._handle.get()[index]
 
 
 def _open_dataset(path: Path, name: str) -> nullcontext[h5py.Dataset]:

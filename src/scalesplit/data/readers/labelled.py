@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from scalesplit.data.naming import importance, velocity_axis
 from scalesplit.data.readers import atmosphere, meshes
 from scalesplit.data.readers.contents import MAX_CHANNELS, Contents, not_3d
 from scalesplit.data.readers.dimensions import Dimensions
-from scalesplit.data.readers.stored import Stored
+from scalesplit.data.readers.stored import Container, Stored
 
 _NO_LENGTH = re.compile(r"degrees?_?(n|e|north|east)|[hk]?pa|m(illi)?bars?|dbar", re.IGNORECASE)
 
@@ -23,13 +22,8 @@ def is_labelled(arrays: Sequence[Stored]) -> bool:
     return any(len(set(dimensions.of(array)) & set("xyz")) >= 2 for array in arrays)
 
 
-def describe(
-    path: Path,
-    kind: str,
-    arrays: Sequence[Stored],
-    attributes: Mapping[str, Any],
-    wanted: Sequence[str] | None,
-) -> Contents:
+def describe(container: Container, wanted: Sequence[str] | None) -> Contents:
+    path, kind, arrays, attributes = container
     dimensions = Dimensions(arrays)
     points = meshes.meshes_in(arrays)
     others = (array for array in arrays if not meshes.is_position(array, points))
@@ -53,11 +47,8 @@ def describe(
         re.search(r"time\w*: mean", a.text("cell_methods")) for a in timed or fields
     )
     leader = max(timed or fields, key=lambda array: importance(array.leaf, wanted))
-    clock = dimensions.along(leader, "t") if timed else ""
     axes = {array: _axes(dimensions, array, leader) for array in fields}
-    clock = clock or "".join(
-        n for n, a in zip(leader.dimensions, axes[leader], strict=True) if a == "t"
-    )
+    clock = leader.dimensions[axes[leader].index("t")] if "t" in axes[leader] else ""
     times, contents.epoch = _times(dimensions, clock, attributes)
     leaves, used = Counter(array.leaf for array in fields), set(cells)
     for array, letters in axes.items():
@@ -103,9 +94,8 @@ def _axes(dimensions: Dimensions, array: Stored, leader: Stored) -> str:
     for position, (name, size) in enumerate(zip(array.dimensions, array.shape, strict=True)):
         if letters[position] == "?":
             lists_channels = size == 3 or (name not in leader.dimensions and "t" in letters)
-            letters[position] = (
-                "_" if size == 1 else "c" if lists_channels else "tn"["t" in letters]
-            )
+            counts = "n" if "t" in letters else "t"
+            letters[position] = "_" if size == 1 else "c" if lists_channels else counts
     return "".join(letters)
 
 
@@ -138,9 +128,8 @@ def _read_attributes(
     )
     for scale in filter(None, scales):
         unit = scale.text("units")
-        if _NO_LENGTH.fullmatch(unit) or (
-            unit.startswith("deg") and scale.leaf[:3] in ("lon", "lat")
-        ):
+        is_angle = unit.startswith("deg") and scale.leaf.startswith(("lon", "lat"))
+        if is_angle or _NO_LENGTH.fullmatch(unit):
             contents.not_lengths = f"'{scale.leaf}' is in {unit}"
     numbers = json.loads(str(attributes.get("scalesplit_parameters", "{}")))
     contents.parameters = {name: np.ravel(value) for name, value in numbers.items()}

@@ -3,7 +3,6 @@
 import configparser
 import math
 import re
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
@@ -81,13 +80,10 @@ def describe(grid_file: Path, select: str | None) -> Contents:
             continue
         if (size := file.stat().st_size) != volume:
             raise ScaleSplitError(f"{file} is truncated or too long: {size} bytes, not {volume}.")
-        array, staggered = (
-            RawArray(file, case.sizes[::-1], dtype),
-            tuple(file.stem == c for c in "uvw"),
-        )
-        contents.variables.append(
-            Variable(file.stem, array, "zyx", np.array([time]), staggered=staggered)
-        )
+        array = RawArray(file, case.sizes[::-1], dtype)
+        faces = tuple(file.stem == component for component in "uvw")
+        variable = Variable(file.stem, array, "zyx", np.array([time]), staggered=faces)
+        contents.variables.append(variable)
     add_translation(contents, case)
     return contents
 
@@ -95,9 +91,8 @@ def describe(grid_file: Path, select: str | None) -> Contents:
 def add_translation(contents: Contents, case: Case) -> None:
     if any(case.translation):
         speeds = dict(zip("uv", case.translation, strict=True))
-        contents.variables = [
-            replace(v, offset=speeds.get(v.name, 0.0)) for v in contents.variables
-        ]
+        for variable in contents.variables:
+            variable.offset = speeds.get(variable.name, 0.0)
         contents.notes.append(
             f"MicroHH's grid moves at {case.translation}; that velocity is added to u and v."
         )

@@ -12,12 +12,11 @@ import numpy as np
 
 from scalesplit.data.readers import handles
 from scalesplit.data.readers.contents import Index, require_plausible
-from scalesplit.data.readers.stored import Stored
+from scalesplit.data.readers.stored import Container, Stored
 from scalesplit.errors import ScaleSplitError
 
 
-def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
-    """The variables of all groups, and the file's attributes."""
+def container(path: Path) -> Container:
     handle, size = handles.Handle(partial(_open, path)), path.stat().st_size
     arrays = []
     with handles.lock, _open(path) as file:
@@ -34,16 +33,14 @@ def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
             chunks = tuple(map(int, variable.chunking())) if packed else None
             array = _NetcdfArray(handle, name, variable.shape, chunks, dtype)
             if dtype.kind != "S":
-                arrays.append(
-                    Stored(name, array, variable.dimensions, attributes, dtype.kind == "U")
-                )
+                is_text = dtype.kind == "U"
+                arrays.append(Stored(name, array, variable.dimensions, attributes, is_text))
             elif variable.dimensions[:-1] == (name,):
                 # NetCDF 3 spells the labels of a dimension out in characters.
                 variable.set_auto_chartostring(False)
-                arrays.append(
-                    Stored(name, netCDF4.chartostring(variable[:]), (name,), is_text=True)
-                )
-        return arrays, dict(file.__dict__)
+                labels = netCDF4.chartostring(variable[:])
+                arrays.append(Stored(name, labels, (name,), is_text=True))
+        return Container(path, "NetCDF", arrays, dict(file.__dict__))
 
 
 def _variables(group: netCDF4.Dataset, prefix: str = "") -> dict[str, netCDF4.Variable]:

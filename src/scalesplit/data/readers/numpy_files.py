@@ -11,17 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 from numpy.lib import format as npy
 
 from scalesplit.data.readers import handles
-from scalesplit.data.readers.contents import (
-    Index,
-    LazyArray,
-    NoVolumeError,
-    absurd,
-    require_plausible,
-)
+from scalesplit.data.readers.contents import NoVolumeError, absurd, require_plausible
 from scalesplit.data.readers.raw_array import RawArray
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
@@ -52,31 +45,20 @@ def in_npz(path: Path) -> list[Stored]:
                 continue
             name = member.filename.removesuffix(".npy")
             require_plausible(path, name, array.shape, member.compress_size)
-            lazy: LazyArray
             if member.compress_type == zipfile.ZIP_STORED:
                 file.seek(member.header_offset)
                 skipped = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
-                lazy = replace(array, offset=file.tell() + skipped + array.offset)
+                offset = file.tell() + skipped + array.offset
+                arrays.append(Stored(name, replace(array, offset=offset)))
             else:
-                lazy = _CompressedArray(array, member.filename)
-            arrays.append(Stored(name, lazy))
+                handle = handles.Handle(partial(_unpack, array, member.filename))
+                arrays.append(Stored(name, handles.OpenedArray(handle, array.shape, array.dtype)))
     return [replace(arrays[0], name="")] if [a.name for a in arrays] == ["arr_0"] else arrays
-
-
-class _CompressedArray:
-    """Unpacked into a temporary file on first use, since a zip member cannot be entered midway."""
-
-    def __init__(self, array: RawArray, member: str) -> None:
-        self.shape, self.dtype = array.shape, array.dtype
-        self._handle = handles.Handle(partial(_unpack, array, member))
-
-    def __getitem__(self, index: Index) -> np.ndarray:
-        with handles.lock:
-            return self._handle.get()[index]
 
 
 @contextmanager
 def _unpack(array: RawArray, member: str) -> Iterator[RawArray]:
+    """Into a temporary file, since a compressed member cannot be entered midway."""
     if array.end > shutil.disk_usage(tempfile.gettempdir()).free:
         raise ScaleSplitError(
             f"{tempfile.gettempdir()} has no room to unpack {array.path}; set TMPDIR to a larger "

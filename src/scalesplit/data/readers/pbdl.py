@@ -18,17 +18,15 @@ def describe(file: h5py.File, path: Path) -> list[Contents]:
     if (dimensions := int(number(about.get("Dimension", 3)))) != 3:
         raise not_3d(path, f"{dimensions}D data")
     names = [name for name in file["sims"] if name[3:].isdigit()]
-    runs = [
-        _variables(file["sims"][name], about) for name in sorted(names, key=lambda n: int(n[3:]))
-    ]
+    names.sort(key=lambda name: int(name[3:]))
+    runs = [_variables(file["sims"][name], about) for name in names]
     faces = [word.lower() for word in texts(about.get("Boundary Conditions", []))]
     order = [side[:1].lower() for side in texts(about.get("Boundary Conditions Order", []))]
     ends = dict(zip(order if sorted(order) == list("xxyyzz") else "xxyyzz", faces, strict=False))
     periodic = tuple(ends[axis] == "periodic" if len(faces) == 6 else None for axis in "xyz")
     contents = [Contents(path, "PBDL", run, periodic=periodic, trajectory_count=1) for run in runs]
     if "Domain Extent" in about and runs[0]:
-        lengths = np.broadcast_to(about["Domain Extent"], 3)
-        sides = zip(runs[0][0].shape, lengths, strict=True)
+        sides = zip(runs[0][0].shape, np.broadcast_to(about["Domain Extent"], 3), strict=True)
         coordinates = tuple(np.arange(size) * float(length) / size for size, length in sides)
         for run in contents:
             run.coordinates = coordinates

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scalesplit.data.readers.contents import Index
+from scalesplit.data.readers.contents import Index, spans_of
 
 # One read call costs about as much as copying this many bytes.
 _CALL_BYTES = 2**14
@@ -31,15 +31,10 @@ class RawArray:
         return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
     def __getitem__(self, index: Index) -> np.ndarray:
-        spans = [
-            range(size)[entry] if isinstance(entry, slice) else range(entry, entry + 1)
-            for entry, size in zip(index, self.shape, strict=True)
-        ]
+        spans, squeeze = spans_of(index, self.shape)
         if self.fortran_order:
-            values = self._read(spans[::-1], self.shape[::-1]).T
-        else:
-            values = self._read(spans, self.shape)
-        return values[tuple(slice(None) if isinstance(entry, slice) else 0 for entry in index)]
+            return self._read(spans[::-1], self.shape[::-1]).T[squeeze]
+        return self._read(spans, self.shape)[squeeze]
 
     def _read(self, spans: list[range], shape: tuple[int, ...]) -> np.ndarray:
         """One read for each position along the outer axes, spanning the box in the inner ones."""

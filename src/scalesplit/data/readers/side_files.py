@@ -51,9 +51,6 @@ def _set_times(contents: Sequence[Contents], times: np.ndarray, path: Path) -> b
             f"{path} holds {len(times)} times for {count} frames; correct it, or choose the "
             "files with --select."
         )
-    for file in contents:
-        file.variables = [
-            replace(v, times=times if v.numbers is None else times[numbers.searchsorted(v.numbers)])
-            for v in file.variables
-        ]
+    for v in (variable for file in contents for variable in file.variables):
+        v.times = times if v.numbers is None else times[numbers.searchsorted(v.numbers)]
     return True

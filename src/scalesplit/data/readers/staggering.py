@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -48,7 +47,8 @@ def _by_coordinates(files: Sequence[Contents], axis: int) -> None:
             if (first := first_face(np.frombuffer(key), centres)) is not None:
                 for file in sharing[key]:
                     file.coordinates = _with(file.coordinates, axis, centres)
-                    file.variables = [_on_faces(v, axis, first) for v in file.variables]
+                    for variable in file.variables:
+                        _put_on_faces(variable, axis, first)
                 break
 
 
@@ -81,7 +81,7 @@ def _by_shapes(
                 file.left_out[variable.name] = f"is {size}, which fits no grid of the other fields"
                 continue
             for axis in np.flatnonzero(excess).tolist():
-                variable = _on_faces(variable, axis, int(excess[axis] < 0))
+                _put_on_faces(variable, axis, int(excess[axis] < 0))
             kept.append(variable)
         file.variables = kept
 
@@ -90,9 +90,9 @@ def _lengths(file: Contents) -> tuple[int, ...]:
     return tuple(0 if line is None else len(line) for line in file.coordinates)
 
 
-def _on_faces(variable: Variable, axis: int, first: int) -> Variable:
-    staggered = _with(variable.staggered, axis, True)
-    return replace(variable, staggered=staggered, first=_with(variable.first, axis, first))
+def _put_on_faces(variable: Variable, axis: int, first: int) -> None:
+    variable.staggered = _with(variable.staggered, axis, True)
+    variable.first = _with(variable.first, axis, first)
 
 
 def _with(values: tuple, axis: int, value: object) -> tuple:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,3 +86,12 @@ class Stored:
         """In seconds if they have a unit, and the date that they count from."""
         seconds, epoch = cf.time_scale(self.attributes)
         return seconds * np.ravel(self.values()), epoch
+
+
+class Container(NamedTuple):
+    """A file that can hold any arrays: those of all its groups, and its own attributes."""
+
+    path: Path
+    format: str
+    arrays: list[Stored]
+    attributes: Mapping[str, Any]

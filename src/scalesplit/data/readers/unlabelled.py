@@ -3,8 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,18 +12,12 @@ from scalesplit.data.readers import meshes
 from scalesplit.data.readers.axis_guess import Naming, UnclearAxesError, guess_axes, in_words
 from scalesplit.data.readers.contents import NO_VOLUME, Contents, NoVolumeError, Variable
 from scalesplit.data.readers.numbering import Numbered, number_names
-from scalesplit.data.readers.stored import Stored
+from scalesplit.data.readers.stored import Container, Stored
 
 
-def describe(
-    path: Path,
-    kind: str,
-    arrays: Sequence[Stored],
-    attributes: Mapping[str, Any],
-    options: ReadOptions,
-    naming: Naming,
-) -> list[Contents]:
+def describe(container: Container, options: ReadOptions, naming: Naming) -> list[Contents]:
     """Numbered groups are frames, or trajectories if they hold several frames each."""
+    path, kind, arrays, attributes = container
     numeric = [array for array in arrays if not array.is_text]
     clocks = {array.name.rpartition("/")[0]: array for array in numeric if is_clock(array)}
     points = meshes.meshes_in(numeric)
@@ -48,9 +40,10 @@ def describe(
     for array in volumes:
         name, number = names[array.name]
         times = _times(array, clocks, number, numbers)
-        framed, label = naming.is_frame or number is not None, name or naming.label
+        label = name or naming.label
+        own = Naming(label, naming.is_frame or number is not None, fellows[array.shape])
         try:
-            axes = guess_axes(array.shape, label, options, times, framed, fellows[array.shape])
+            axes = guess_axes(array.shape, own, options, times)
         except UnclearAxesError as error:
             about.left_out[label] = f"is {' × '.join(map(str, array.shape))}, {error}"
             if importance(label, options.fields) > 1:
@@ -69,19 +62,15 @@ def describe(
             runs[number].append(variable)
         else:
             runs[-1].append(replace(variable, numbers=np.array([number])))
-    shared = about.variables
-    if runs or any("t" in variable.axes for variable in shared):
-        shared = [replace(variable, static="t" not in variable.axes) for variable in shared]
     about.spacing = meshes.find_spacing(numeric, attributes)
     about.epoch = next((clock.times()[1] for clock in clocks.values()), None)
-    return [
-        replace(
-            about,
-            variables=variables,
-            trajectory_count=max((v.count("n") for v in variables if "n" in v.axes), default=None),
-        )
-        for variables in [runs[number] + shared for number in sorted(runs)] or [shared]
-    ]
+    has_frames = bool(runs) or any("t" in variable.axes for variable in about.variables)
+    contents = []
+    for variables in [runs[number] for number in sorted(runs)] or [[]]:
+        variables += [replace(v, static=has_frames and "t" not in v.axes) for v in about.variables]
+        count = max((v.count("n") for v in variables if "n" in v.axes), default=None)
+        contents.append(replace(about, variables=variables, trajectory_count=count))
+    return contents
 
 
 def is_clock(array: Stored) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -39,12 +38,10 @@ def describe(path: Path, options: ReadOptions, nesting: int = 0) -> list[Content
             return [vtu.describe(path, options)]
         match = re.search(rb"<VTKFile[^>]*?\stype\s*=\s*[\"'](\w+)", head)
         kind = match[1].decode() if match else "Collection" * (path.suffix == ".series")
-        if not kind or kind in _GRIDS:
-            return [
-                vtk_xml.describe(path, kind, options.fields)
-                if kind
-                else vtk_legacy.describe(path, options.fields)
-            ]
+        if not kind:
+            return [vtk_legacy.describe(path, options.fields)]
+        if kind in _GRIDS:
+            return [vtk_xml.describe(path, kind, options.fields)]
         if kind not in ("Collection", "vtkMultiBlockDataSet") and kind[1:] not in _GRIDS:
             raise vtk_grid.unstructured(path, kind)
         if nesting == _MAX_NESTING:
@@ -54,14 +51,11 @@ def describe(path: Path, options: ReadOptions, nesting: int = 0) -> list[Content
             if not (listed := path.parent / name.strip().replace("\\", "/")).is_file():
                 raise ScaleSplitError(f"{path} lists {listed}, which is missing.")
             for part in describe(listed, options, nesting + 1):
-                if time.strip():
-                    part.variables = [
-                        replace(v, times=np.array([float(time)])) for v in part.variables
-                    ]
-                elif kind == "Collection":
-                    part.variables = [
-                        replace(v, numbers=np.array([position])) for v in part.variables
-                    ]
+                for variable in part.variables:
+                    if time.strip():
+                        variable.times = np.array([float(time)])
+                    elif kind == "Collection":
+                        variable.numbers = np.array([position])
                 contents.append(part)
     if not contents:
         raise ScaleSplitError(f"{path} lists no files.")

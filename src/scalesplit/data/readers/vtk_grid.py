@@ -1,7 +1,6 @@
 """What all of VTK's files share: arrays on points or cells, x varying fastest, and ghosts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -67,14 +66,12 @@ def contents_of(
 ) -> Contents:
     """Of `sides`, the point and the cell data, it takes the one that matters more."""
     fields = [{name: side[name] for name in side if name not in _BOOKKEEPING} for side in sides]
-    worth = [
-        (
-            max((importance(n, wanted) for n in side), default=0),
-            sum(a.shape[3] for a in side.values()),
-        )
-        for side in fields
-    ]
-    on_cells = int(worth[1] >= worth[0])
+
+    def worth(side: Arrays) -> tuple[int, int]:
+        components = sum(array.shape[3] for array in side.values())
+        return max((importance(name, wanted) for name in side), default=0), components
+
+    on_cells = int(worth(fields[1]) >= worth(fields[0]))
     kept = fields[on_cells]
     lines = [(line[1:] + line[:-1]) / 2 if on_cells else line for line in lines]
     owned, hidden = _ghosts(sides, on_cells)
@@ -131,15 +128,10 @@ def _shared(flags: bytes) -> np.ndarray:
     return np.frombuffer(flags, dtype=bool)
 
 
-@dataclass(frozen=True)
 class _Blanked:
-    array: LazyArray
-    hidden: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
+    def __init__(self, array: LazyArray, hidden: np.ndarray) -> None:
+        self._array, self._hidden, self.shape = array, hidden, array.shape
 
     def __getitem__(self, index: Index) -> np.ndarray:
-        hidden = np.broadcast_to(self.hidden[..., None], self.shape)
-        return np.where(hidden[index], np.nan, self.array[index])
+        hidden = np.broadcast_to(self._hidden[..., None], self.shape)
+        return np.where(hidden[index], np.nan, self._array[index])

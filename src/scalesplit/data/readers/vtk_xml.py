@@ -12,7 +12,7 @@ from vtkmodules import vtkIOXML
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from scalesplit.data.readers import handles, vtk_grid
-from scalesplit.data.readers.contents import Contents, Index, require_plausible
+from scalesplit.data.readers.contents import Contents, Index, require_plausible, spans_of
 from scalesplit.data.readers.vtk_objects import arrays_in, field_data, lines_of, watching
 
 
@@ -25,9 +25,8 @@ def describe(path: Path, kind: str, wanted: Sequence[str] | None) -> Contents:
 
     def lazy(name: str | None, width: int, dtype: np.dtype, cells: int = 0) -> _XmlArray:
         handle = handles.Handle(partial(_open, path, kind, [name] if name else []))
-        return _XmlArray(
-            handle, name, (*(size - cells for size in sizes), width), dtype, whole[::2], cells
-        )
+        shape = (*(size - cells for size in sizes), width)
+        return _XmlArray(handle, name, shape, dtype, whole[::2], cells)
 
     # The last cell shows each array's width, and whether the file is all there.
     with watching():
@@ -59,10 +58,7 @@ class _XmlArray:
     on_cells: int
 
     def __getitem__(self, index: Index) -> np.ndarray:
-        spans = [
-            range(size)[entry] if isinstance(entry, slice) else range(entry, entry + 1)
-            for entry, size in zip(index[:3], self.shape, strict=False)
-        ]
+        spans, squeeze = spans_of(index[:3], self.shape[:3])
         extent = [
             bound
             for span, first in zip(spans[::-1], self.first, strict=True)
@@ -75,8 +71,7 @@ class _XmlArray:
             # The NumPy array keeps VTK's buffer alive; the reader need not.
             values = vtk_to_numpy(array).reshape(*map(len, spans), self.shape[3])
             grid.ReleaseData()
-        kept = (slice(None) if isinstance(entry, slice) else 0 for entry in index[:3])
-        return values[*kept, index[3]]
+        return values[*squeeze, index[3]]
 
 
 def _open(path: Path, kind: str, names: list[str] | None = None) -> nullcontext[Any]:

@@ -8,19 +8,18 @@ import numpy as np
 
 from scalesplit.data.readers import vtk_grid
 from scalesplit.data.readers.contents import Contents, Index, Part
-from scalesplit.data.readers.hdf5_array import Hdf5Array, small, texts
+from scalesplit.data.readers.hdf5_array import Hdf5Array, number, small, texts
 
 
 def describe(root: h5py.Group, path: Path, wanted: Sequence[str] | None) -> list[Contents]:
     if (kind := texts(root.attrs.get("Type", "ImageData"))[0]) != "ImageData" or "Points" in root:
         raise vtk_grid.unstructured(path, kind)
     origin, spacing, extent = (root.attrs[key] for key in ("Origin", "Spacing", "WholeExtent"))
-    lines = vtk_grid.image_lines(
-        path, origin, spacing, extent, root.attrs.get("Direction", np.eye(3))
-    )
+    direction = root.attrs.get("Direction", np.eye(3))
+    lines = vtk_grid.image_lines(path, origin, spacing, extent, direction)
     vtk_grid.require_volume(path, [len(line) for line in lines])
     times = small(root["Steps/Values"]) if "Steps" in root else None
-    count = 1 if times is None else int(np.ravel(root["Steps"].attrs.get("NSteps", len(times)))[0])
+    count = 1 if times is None else int(number(root["Steps"].attrs.get("NSteps", len(times))))
     steps: list[list[dict]] = [[{}, {}] for _ in range(count)]
     for side, group in enumerate(("PointData", "CellData")):
         for name, dataset in root.get(group, {}).items():
@@ -35,15 +34,10 @@ def describe(root: h5py.Group, path: Path, wanted: Sequence[str] | None) -> list
     fields = {
         name: np.ravel(small(data)) for name, data in stated.items() if data.dtype.kind in "fiu"
     }
+    clocks = [{} if times is None else {"TimeValue": times[step:]} for step in range(count)]
     return [
-        vtk_grid.contents_of(
-            path,
-            lines,
-            sides,
-            fields | ({} if times is None else {"TimeValue": times[step:]}),
-            wanted,
-        )
-        for step, sides in enumerate(steps)
+        vtk_grid.contents_of(path, lines, sides, fields | clock, wanted)
+        for sides, clock in zip(steps, clocks, strict=True)
     ]
 
 

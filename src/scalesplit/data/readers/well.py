@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from scalesplit.data.readers.contents import Contents, Index, LazyArray, Variable, not_3d
+from scalesplit.data.readers.contents import Contents, Index, LazyArray, Variable, not_3d, spans_of
 from scalesplit.data.readers.hdf5_array import Hdf5Array, small, texts
 from scalesplit.errors import ScaleSplitError
 from scalesplit.grid.grid import Shape
@@ -123,16 +123,13 @@ class _Broadcast:
     constant: tuple[int, ...]
 
     def __getitem__(self, index: Index) -> np.ndarray:
+        spans, squeeze = spans_of(index, self.shape)
         kept = len(self.stored.shape) == len(self.shape)
         stored_index = tuple(
             0 if axis in self.constant else entry
             for axis, entry in enumerate(index)
             if kept or axis not in self.constant
         )
-        spans = {
-            axis: len(range(self.shape[axis])[entry])
-            for axis, entry in enumerate(index)
-            if isinstance(entry, slice)
-        }
-        narrow = [1 if axis in self.constant else size for axis, size in spans.items()]
-        return np.broadcast_to(np.reshape(self.stored[stored_index], narrow), list(spans.values()))
+        narrow = [1 if axis in self.constant else len(span) for axis, span in enumerate(spans)]
+        values = np.reshape(self.stored[stored_index], narrow)
+        return np.broadcast_to(values, [len(span) for span in spans])[squeeze]

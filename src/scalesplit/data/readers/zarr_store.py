@@ -9,26 +9,19 @@ from typing import Any
 import zarr
 
 from scalesplit.data.readers.contents import ALWAYS_PLAUSIBLE, require_plausible
-from scalesplit.data.readers.stored import Stored
+from scalesplit.data.readers.stored import Container, Stored
 
 
-def stored_arrays(path: Path) -> tuple[list[Stored], dict[str, Any]]:
-    """The arrays of all groups, and the store's attributes."""
+def container(path: Path) -> Container:
     root = zarr.open(path, mode="r")
-    if isinstance(root, zarr.Array):
-        members: list[tuple[str, Any]] = [("", root)]
-    else:
-        members = sorted(root.members(max_depth=None), key=lambda member: member[0])
-    arrays = [
-        _stored(name, array)
-        for name, array in members
-        if isinstance(array, zarr.Array) and array.dtype.kind in "fiubcUTO"
-    ]
-    for name, array in members:
+    members = {"": root} if isinstance(root, zarr.Array) else dict(root.members(max_depth=None))
+    arrays = {name: array for name, array in members.items() if isinstance(array, zarr.Array)}
+    for name, array in arrays.items():
         # Measuring an array walks through all of its chunks, so small ones are trusted.
-        if isinstance(array, zarr.Array) and math.prod(array.shape) > ALWAYS_PLAUSIBLE:
+        if math.prod(array.shape) > ALWAYS_PLAUSIBLE:
             require_plausible(path, name, array.shape, array.nbytes_stored())
-    return arrays, dict(root.attrs)
+    names = sorted(name for name in arrays if arrays[name].dtype.kind in "fiubcUTO")
+    return Container(path, "Zarr", [_stored(n, arrays[n]) for n in names], dict(root.attrs))
 
 
 def _stored(name: str, array: Any) -> Stored:
