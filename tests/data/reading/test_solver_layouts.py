@@ -347,6 +347,17 @@ def test_a_seam_is_judged_rightly_at_any_smoothness(seed, width, kind):
     assert found is (kind == "periodic")
 
 
+def test_a_rough_scalar_that_lacks_one_plane_does_not_pass_for_periodic():
+    def judged(values):
+        return seams.is_periodic([lambda region: values[:, *region]], values.shape[1:], 0)
+
+    for seed in range(60):
+        noise = np.random.default_rng(seed).normal(size=(1, 16, 32, 32))
+        values = gaussian_filter(noise, (0, 1, 1, 1), mode="wrap")
+        assert judged(values)
+        assert not judged(values[:, :-1])
+
+
 def test_a_coarse_wave_that_is_steepest_at_the_seam_is_periodic(tmp_path):
     x, y, z = np.meshgrid(
         *((np.arange(n) + 0.5) * 2 * np.pi / n for n in (8, 10, 12)), indexing="ij"

@@ -49,7 +49,9 @@ def is_periodic(frames: Sequence[Reader], shape: Shape, axis: int) -> bool | Non
         return False
     # A mean profile that is alike at two walls is no evidence; only eddies that cross the seam are.
     smooth = (variance > noise) & (seam < 1.4 * variance)
-    return True if np.any(smooth & ~(joined < 0.3)) else None
+    # In rough data one lost plane may fall short of a jump, but it still loosens the correlation.
+    loosened = steepest & (seam > 1.7 * beside) & (joined < 0.75 * np.minimum(before, after))
+    return True if np.any(smooth & ~(joined < 0.3) & ~loosened) else None
 
 
 def repeated_planes(frames: Sequence[Reader], shape: Shape, axis: int) -> int:
