@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from scalesplit.grid.grid import Periodicity, Shape
+from scalesplit.model.frames import is_traced
 from scalesplit.settings import Settings
 
 
@@ -120,6 +121,26 @@ class Backbone(nn.Module):
 def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
     """The function's result; its activations are computed again in the backward pass."""
     return checkpoint(function, *arguments, use_reentrant=False, preserve_rng_state=False)
+
+
+def convolved(
+    values: Float[Tensor, "batch x y z input"],
+    kernel: Float[Tensor, "output side side side _input"],
+    bias: Tensor | None = None,
+    stride: int = 1,
+    groups: int = 1,
+) -> Float[Tensor, "batch _x _y _z output"]:
+    """An unpadded convolution, with channels last."""
+    values, kernel = values.movedim(-1, 1), kernel.movedim(-1, 1)
+    plain = is_traced() or torch.compiler.is_compiling() or not torch.backends.mkldnn.is_available()
+    if values.is_cpu and values.dtype == torch.float32 and not plain:
+        # On a small field torch would choose its own kernel, which takes four times as long.
+        result = torch.mkldnn_convolution(
+            values, kernel, bias, [0] * 3, [stride] * 3, [1] * 3, groups
+        )
+    else:
+        result = nn.functional.conv3d(values, kernel, bias, stride, groups=groups)
+    return result.movedim(1, -1)
 
 
 def pointwise(

@@ -5,11 +5,11 @@ import math
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import channel_shuffle, conv3d, hardtanh, layer_norm, pad
+from torch.nn.functional import channel_shuffle, hardtanh, layer_norm, pad
 
 from scalesplit.hardware import compilable
 from scalesplit.model.frames import is_traced
-from scalesplit.model.networks.backbone import Edges, pointwise
+from scalesplit.model.networks.backbone import Edges, convolved
 from scalesplit.model.networks.warp import Windows
 
 Hidden = Float[Tensor, "batch _x _y _z _channel"]
@@ -30,12 +30,10 @@ class Convolution(nn.Module):
         self.weight = nn.Parameter(torch.randn(outputs, taps) * (gain / math.sqrt(taps)))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, values: Hidden) -> Hidden:
-        if self.side == 1:
-            return pointwise(values, self.weight, self.bias)
-        kernel = self.weight.to(values.dtype).unflatten(1, (self.side,) * 3 + (-1,)).movedim(-1, 1)
-        bias = self.bias.to(values.dtype)
-        return conv3d(values.movedim(-1, 1), kernel, bias, self.stride).movedim(1, -1)
+    def forward(self, values: Hidden, weight: Tensor | None = None) -> Hidden:
+        weight = (self.weight if weight is None else weight).to(values.dtype)
+        kernel = weight.unflatten(1, (self.side,) * 3 + (-1,))
+        return convolved(values, kernel, self.bias.to(values.dtype), self.stride)
 
 
 class Block(nn.Module):
@@ -99,7 +97,7 @@ class Sweep(nn.Module):
         differences = windows.upstream_differences(self.aim(hidden), reach)
         # The weight's columns run by value and then by head.
         weight = self.lift.weight.unflatten(1, (-1, self.heads)).mT.flatten(1)
-        return pointwise(differences.to(hidden.dtype), weight, self.lift.bias) + hidden, differences
+        return self.lift(differences.to(hidden.dtype), weight) + hidden, differences
 
 
 def surrounded(hidden: Hidden, cells: int, edges: Edges) -> Hidden:

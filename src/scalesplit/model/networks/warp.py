@@ -3,9 +3,10 @@
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import conv3d, embedding_bag, pad
+from torch.nn.functional import embedding_bag, pad
 
 from scalesplit.model.frames import is_traced
+from scalesplit.model.networks.backbone import convolved
 
 # Outputs of about unit size then mean a few cells.
 DISPLACEMENT_SCALE = 2.0
@@ -73,5 +74,5 @@ def _blocks(state: Tensor, fold: int) -> Tensor:
     groups = 1 if channels <= MOST_UNGROUPED else channels
     own = channels // groups
     kernel = torch.eye(own * cells, dtype=state.dtype, device=state.device).repeat(groups, 1)
-    kernel = kernel.view(-1, own, fold, fold, fold).contiguous(memory_format=torch.channels_last_3d)
-    return conv3d(state.movedim(-1, 1), kernel, groups=groups).movedim(1, -1)
+    kernel = kernel.view(-1, own, fold, fold, fold).movedim(1, -1).contiguous()
+    return convolved(state, kernel, groups=groups)

@@ -42,6 +42,8 @@ PARENT_SHARE = 0.2
 MOST_UPDATES = 40_000
 LARGEST_BATCH = 16
 LONGEST_SWEEP = 12
+# A flow that moves fewer cells a step than this does with one sweep.
+SLOW_TRAVEL = 0.8
 # A folded cell holds eight values of each channel; with more channels it would be too wide.
 MOST_FOLDED_CHANNELS = 15
 # By how many sizes each preference departs from the balance.
@@ -94,16 +96,19 @@ def sized(budget: TrainingBudget, _name: str = "default") -> Recipe:
 def _network(size: Size, channels: int, travel: float) -> dict[str, Any]:
     """For a grid on which the flow moves `travel` cells a step."""
     folds = channels <= MOST_FOLDED_CHANNELS
+    # A folded cell must be wider than what it predicts.
+    width = max(size.width, (channels // 2 + 1) * 16) if folds else size.width
+    slow = travel < SLOW_TRAVEL
     return {
-        # A folded cell must be wider than what it predicts.
-        "width": max(size.width, (channels // 2 + 1) * 16) if folds else size.width,
-        "products": size.products,
+        "width": width,
+        # A slow flow needs fewer products, and a wide cell can afford fewer.
+        "products": max(size.products - 16 * (slow or width > size.width), 16),
         "cell_products": 2 * size.products * folds,
         "depth": size.depth,
         "fold": 1 + folds,
         # The fastest cells move about twice as far as the typical ones.
-        "sweep": int(np.clip(math.ceil(2 * travel) + 1, 2, LONGEST_SWEEP)),
-        "swept_blocks": tuple(range(1, size.depth, 2)) if size.depth > 3 else (1, 2),
+        "sweep": int(np.clip(math.ceil(2 * travel) + (not slow), 2, LONGEST_SWEEP)),
+        "swept_blocks": (1,) if slow else (1, max(size.depth // 2 + 1, 2)),
     }
 
 
