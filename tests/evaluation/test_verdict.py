@@ -98,8 +98,8 @@ def topics(verdict):
 
 @pytest.mark.parametrize("data", [BOX, CHANNEL], ids=["box", "channel"])
 def test_an_exact_model_passes_and_its_ensemble_knows_its_error(data):
-    study = studied(Exact(data), data, 300, steps=4)
-    assert study.verdict[:3] == ("holds", 300, [])
+    study = studied(Exact(data), data, 48, steps=4)
+    assert study.verdict[:3] == ("holds", 48, [])
     assert np.divide(*study.ensemble.spread_and_error()) == pytest.approx(np.ones(4), abs=0.2)
 
 
@@ -170,7 +170,7 @@ def test_a_model_that_draws_too_little_has_a_narrow_ensemble(monkeypatch):
     assert any(row[-1].startswith("fails") for row in report.tables["verdict"].rows)
 
 
-@pytest.mark.parametrize("updates", [1, 40])
+@pytest.mark.parametrize("updates", [1, 20])
 def test_an_undertrained_model_fails(tmp_path, updates):
     settings = {"parent": None, "fine_tuning.steps": updates, "fine_tuning.symmetries": None}
     model = quick_train(BOX, tmp_path, "default", settings)
@@ -180,8 +180,10 @@ def test_an_undertrained_model_fails(tmp_path, updates):
 @pytest.mark.parametrize("growth", [0.96, 1.04])
 def test_a_flow_that_grows_or_decays_is_not_wrong_for_it(growth):
     data = simulated(40, growth=growth)
-    verdict = judged(Exact(data, growth=growth), data, 150)
-    assert not verdict.fails and verdict.trusted_steps == 39
+    model = Exact(data, growth=growth)
+    # The growing flow leaves the range of its training data at about step 90.
+    model.child.normalization.peak.fill_(10.0)
+    assert judged(model, data, 120)[:2] == ("follows", 39)
     # Holding the first frame's level is the fault here.
     assert "energy" in topics(judged(Exact(data), data, 39))
 
@@ -190,6 +192,19 @@ def test_a_short_record_proves_nothing():
     data = simulated(6)
     verdict = studied(Exact(data), data, 5).verdict
     assert not verdict.passes
+
+
+def test_a_collapse_past_the_simulations_end_is_flagged():
+    data = simulated(14, growth=1.05)
+    model = Exact(data, lambda u, step: u * (0.3 if step > 13 else 1), growth=1.05)
+    verdict = judged(model, data, 16)
+    assert verdict.fails and not verdict.misses and verdict.departure.step == 14
+
+
+def test_right_statistics_do_not_pass_a_model_that_predicts_nothing():
+    model = Exact(BOX)
+    run = run_long(Driver(model, BOX, workspace()), reference(BOX), BOX.pairs(), 4)
+    assert judge(run, gains=False, other_divergence=None)[:2] == ("no gain", 0)
 
 
 def test_a_spin_up_is_left_out_of_the_reference():

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.ndimage import maximum_filter1d
 
-from scalesplit.evaluation.statistics.sampling import FEWEST_SAMPLES, Scatter, scatter
+from scalesplit.evaluation.statistics.sampling import Scatter, scatter
 from scalesplit.evaluation.verdict.signature import (
     FLUCTUATION,
     SCALAR_SPECTRUM,
@@ -115,14 +115,9 @@ def against_same_times(
     """
     scales = np.array([[reading.scale] for reading in simulated])
     ours, theirs = (_table(quantity, readings, scales) for readings in (predicted, simulated))
-    error = np.zeros_like(ours)
-    if len(steps) >= 2 * FEWEST_SAMPLES:
-        known = np.nan_to_num(theirs)
-        basis = np.polynomial.legendre.legvander(2 * np.sqrt(steps / steps[-1]) - 1, TREND_DEGREE)
-        residuals = known - basis @ np.linalg.lstsq(basis, known, rcond=None)[0]
-        # The median is not widened by a sudden transition that the smooth trend misses.
-        spread = scatter(residuals)._replace(variance=(1.5 * np.median(np.abs(residuals), 0)) ** 2)
-        error = math.sqrt(2) * spread.error((window_weights(steps) > 0).sum(1, keepdims=True))
+    # Chance grows and decays with the flow.
+    units = np.ones_like(scales) if quantity.topic.is_ratio else np.nan_to_num(scales, nan=1)
+    error = _error_about_trend(steps, np.nan_to_num(theirs), units) * _windowed(steps, units)
     if wanders:
         error = np.hypot(error, theirs.std(0) * np.sqrt(steps / steps[-1])[:, None])
     error = _at_least(quantity, error, SAME_START)
@@ -130,6 +125,24 @@ def against_same_times(
     return Comparison(
         quantity, steps, _windowed(steps, ours), _windowed(steps, theirs), error, allowed
     )
+
+
+def _error_about_trend(steps: np.ndarray, table: np.ndarray, units: np.ndarray) -> Windowed:
+    """That of the difference between two flows' windows, in `units`."""
+    count = len(steps)
+    if count < 3:
+        return np.zeros_like(table)
+    degree = min(max(count // 8, 1), TREND_DEGREE)
+    basis = np.polynomial.legendre.legvander(2 * steps / steps[-1] - 1, degree)
+    weights = units.min() / units
+    fit = basis @ np.linalg.lstsq(basis * weights, table * weights, rcond=None)[0]
+    residuals = (table - fit) / units
+    # The median is not widened by a sudden transition that the smooth trend misses.
+    variance = (1.5 * np.median(np.abs(residuals), 0)) ** 2
+    spread = Scatter(variance, np.nan_to_num(scatter(residuals).correlation_time, nan=count))
+    # In a short record the trend takes up much of the scatter, and few samples remain to show it.
+    widening = 1 + 8 * (degree + 1) / (count - 1)
+    return math.sqrt(2) * widening * spread.error((window_weights(steps) > 0).sum(1, keepdims=True))
 
 
 def flux_fluctuation(
