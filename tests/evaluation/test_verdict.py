@@ -183,9 +183,17 @@ def test_a_flow_that_grows_or_decays_is_not_wrong_for_it(growth):
     model = Exact(data, growth=growth)
     # The growing flow leaves the range of its training data at about step 90.
     model.child.normalization.peak.fill_(10.0)
-    assert judged(model, data, 120)[:2] == ("follows", 39)
+    verdict = judged(model, data, 120)
+    assert not verdict.fails and verdict.trusted_steps == 39
     # Holding the first frame's level is the fault here.
     assert "energy" in topics(judged(Exact(data), data, 39))
+
+
+def test_a_smooth_decay_is_followed_by_its_own_rate_alone():
+    factors = np.array([1, 0.95, 0.95, 0.95]).reshape(4, 1, 1, 1)
+    data = dataset(np.float32([BOX.frame(0) * factors**step for step in range(16)]), fields=FIELDS)
+    assert judged(Damped(data, 0.95), data, 20)[:2] == ("follows", 15)
+    assert judged(Damped(data, 0.96), data, 15).word == "drifts"
 
 
 def test_a_short_record_proves_nothing():

@@ -152,7 +152,6 @@ def _is_finite(frames: Frames) -> bool:
     return bool(Moments.of(frames, 0).result()[0].isfinite().all())
 
 
-@torch.no_grad()
 def rollout(
     model: SplitModel,
     start: Start,
@@ -170,7 +169,7 @@ def rollout(
     gains = any(operator.network.gains_by_compiling(model.device) for operator in model.operators)
     for step, interval in enumerate(intervals):
         began = time.perf_counter()
-        with compilation(compiled):
+        with torch.no_grad(), compilation(compiled):
             prediction = model.step(start.sources(model, start.elapsed, interval), workspace)
         # The first step also pays for libraries setting themselves up.
         if step == 1 and gains and may_compile:
