@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import toy_town
 import xarray
 from hypothesis import given
 from hypothesis import strategies as st
@@ -185,6 +186,9 @@ def test_a_users_metric_joins_the_scores(model):
         lambda model: model.predict(FRAMES[:2], previous=FRAMES[:3]),
         lambda model: model.predict(np.ma.masked_greater(FRAMES[0], 1)),
         lambda model: model.rollout(FRAMES[0], 2.5),
+        lambda model: model.rollout(FRAMES[0], None),
+        lambda model: model.predict(FRAMES[0], interval="1"),
+        lambda model: model.predict(FRAMES[0], previous=0 * FRAMES[0]),
         lambda model: model.on((8, 8, 8)),
         lambda model: scalesplit.evaluate(model, dataset(), split="val"),
         lambda model: scalesplit.evaluate(model, FRAMES),
@@ -194,3 +198,14 @@ def test_a_users_metric_joins_the_scores(model):
 def test_a_slip_is_a_clear_error(model, call):
     with pytest.raises(ScaleSplitError):
         call(model)
+
+
+def test_arrays_meet_the_limits_on_wind_and_buildings_too(tmp_path):
+    data = toy_town.town((270,), frames=12)
+    model, state = quick_train(data, tmp_path, "default"), data.frame(0)
+    stronger = state * np.float32([1, 1.5, 1.5, 1.5]).reshape(4, 1, 1, 1)
+    with pytest.raises(ScaleSplitError, match="inflow of the state has a mean speed"):
+        model.predict(stronger)
+    static = toy_town.town(solids=[toy_town.block(levels=5)]).read_static(np.s_[:, :, :])
+    with pytest.raises(ScaleSplitError, match="other buildings"):
+        model.predict(state, static=static)

@@ -74,6 +74,8 @@ def test_a_prescribed_force_is_read_and_never_predicted(tmp_path):
         scalesplit.predict_to_file(model, data, tmp_path / "late.h5", start=17, steps=3)
     with pytest.raises(ScaleSplitError, match="needed at 4 times"):
         model.rollout(dye[10], 3, forcing=force[10:13])
+    with pytest.raises(ScaleSplitError, match="source lies far outside"):
+        model.predict(dye[10], forcing=10 * force[10])
     with pytest.raises(ScaleSplitError, match="pass forcing= with source"):
         model.predict(dye[10])
 

@@ -3,8 +3,6 @@
 import hashlib
 from collections.abc import Iterable
 
-import numpy as np
-
 from scalesplit.data.dataset import Dataset
 from scalesplit.data.solids import Mask
 
@@ -12,11 +10,6 @@ from scalesplit.data.solids import Mask
 def geometry_digest(solids: Mask | None) -> str:
     """Equal for equal solids, whichever file or form they came from."""
     return hashlib.sha256(solids.bits.data).hexdigest()[:16] if solids and solids.count else "empty"
-
-
-def solid_digest(solid: np.ndarray) -> str:
-    x, y, z = solid.shape
-    return geometry_digest(Mask((x, y, z), lambda region: solid[region]))
 
 
 def geometry_digests(data: Dataset, trajectories: Iterable[int]) -> tuple[str, ...]:

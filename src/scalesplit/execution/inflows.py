@@ -19,7 +19,7 @@ from scalesplit.model.frames import Frames
 from scalesplit.model.split import SplitModel
 
 Vector = Float[np.ndarray, " 3"]
-Vectors = Float[np.ndarray, "inflow 3"]
+Vectors = Float[np.ndarray, "_inflow 3"]
 
 SIDES = [(axis, end) for axis in range(3) for end in (0, -1)]
 # Fluid enters by a side if it crosses it at this share of its speed, an angle of 3 degrees.
@@ -89,10 +89,10 @@ def inflows_of(data: Dataset, pairs: Iterable[Pair]) -> tuple[tuple[float, float
     return tuple(dict.fromkeys(tuple(one.velocity.tolist()) for one in found))
 
 
-def learned_inflows(model: SplitModel, data: Dataset) -> Vectors | None:
+def learned_inflows(model: SplitModel, data: Dataset | None) -> Vectors | None:
     """As the run records them, or as its training data show them; None if neither does."""
     if model.specification.provenance.inflows is None:
-        if (found := training_pairs(model, data)) is None:
+        if data is None or (found := training_pairs(model, data)) is None:
             return None
         record = model.specification.provenance.model_copy(update={"inflows": inflows_of(*found)})
         model.specification = model.specification.model_copy(update={"provenance": record})
@@ -127,7 +127,7 @@ def covers_speed(learned: Vectors, velocity: Vector) -> bool:
 
 def require_inflow(
     model: SplitModel,
-    data: Dataset,
+    data: Dataset | None,
     state: Frames,
     static: Frames | None,
     solids: Mask | None,

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Collection, Mapping
+from numbers import Real
 
 import torch
 
+from scalesplit.data.fields import channel_names
 from scalesplit.errors import DivergedError, ScaleSplitError
 from scalesplit.execution.moments import Moments
 from scalesplit.model.frames import Frames, Values
@@ -38,8 +40,8 @@ class Limits:
             self.exceeded.append(problem)
 
     def require_interval(self, problem: Problem, interval: float, name: str) -> None:
-        if not 0 < interval < math.inf:
-            raise ScaleSplitError(f"{name} needs a positive time step, not {interval}.")
+        if not (isinstance(interval, Real) and 0 < interval < math.inf):
+            raise ScaleSplitError(f"{name} needs a positive time step, not {interval!r}.")
         if mismatch := interval_mismatch(problem, interval, name):
             self.exceed(mismatch)
 
@@ -92,6 +94,18 @@ class Limits:
                     f"{low[index]:.4g} to {high[index]:.4g}."
                 )
         return None
+
+    def checked_forcing(self, model: SplitModel, forcing: Frames, step: int) -> Frames:
+        normalization = model.operators[-1].normalization
+        mean, peak = normalization.forcing.mean.cpu(), normalization.forcing_peak.cpu()
+        farthest = Moments.of(forcing, 0).farthest_from(mean.flatten())
+        if not farthest.isfinite().all():
+            raise ScaleSplitError(f"The forcing at step {step} holds NaN or infinite values.")
+        rounding = 16 * torch.finfo(forcing.dtype).eps * mean.abs()
+        if (odd := (farthest > STRONGER * peak + rounding).flatten()).any():
+            name = channel_names(model.problem.forcing)[int(odd.int().argmax())]
+            self.exceed(f"The forcing {name} lies far outside the values that training had.")
+        return forcing
 
     def require_geometry(self, model: SplitModel, digest: str, name: str) -> None:
         """One layout teaches a model nothing about what moving a building does."""

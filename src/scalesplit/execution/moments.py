@@ -64,6 +64,10 @@ class Moments:
         mean, variance, _ = self.result()
         return torch.stack([mean, variance.sqrt()])
 
+    def farthest_from(self, mean: Tensor) -> Tensor:
+        """How far each channel's values lay from `mean` at most, shaped to broadcast."""
+        return torch.maximum(self.highest - mean, mean - self.lowest).view(-1, 1, 1, 1)
+
     def _widen(self, lowest: Tensor, highest: Tensor) -> None:
         self.lowest = torch.minimum(self.lowest, lowest)
         self.highest = torch.maximum(self.highest, highest)

@@ -106,7 +106,8 @@ def start_from(
                 f"{data.name} holds the forcing for {len(chain) - 1} steps after frame {frame}; "
                 "ask for no more, or start from an earlier frame."
             )
-        return stored_forcing(data, [(trajectory, chain[step])], problem.dtype)
+        frames = stored_forcing(data, [(trajectory, chain[step])], problem.dtype)
+        return frames if limits is None else limits.checked_forcing(model, frames, step)
 
     def stored(index: int) -> Frames:
         return stored_frames(data, [(trajectory, index)], problem.dtype)

@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from scalesplit.data.fields import channel_names
+from scalesplit.data.solids import Mask
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution.arrays import Restore, as_tensor
-from scalesplit.execution.geometries import solid_digest
+from scalesplit.execution.geometries import geometry_digest
+from scalesplit.execution.inflows import require_inflow
 from scalesplit.execution.limits import Limits
 from scalesplit.execution.matching import require_same_cells
 from scalesplit.execution.rollout import Start, rollout
@@ -47,7 +49,6 @@ class Surrogate(SplitModel):
         super().__init__(specification)
         # Supplies the training data's static inputs, if they were the same throughout.
         self.load_static: Callable[[], Tensor] | None = None
-        self.trained_shape = self.grid.shape
 
     def on(self, grid: Grid) -> Self:
         if not isinstance(grid, Grid):
@@ -83,7 +84,10 @@ class Surrogate(SplitModel):
         With `members`, each has a leading axis of so many random realizations.
         """
         for name, value, least in (("steps", steps, 0), ("members", members, 1), ("seed", seed, 0)):
-            if not (isinstance(value, Integral) and value >= least) and value is not None:
+            if not (isinstance(value, Integral) and value >= least) and (name, value) != (
+                "members",
+                None,
+            ):
                 raise ScaleSplitError(f"{name} must be a whole number from {least}, not {value!r}.")
         require_members(self, members)
         starts, interval, shape, restore = self._starts(state, given, steps)
@@ -148,7 +152,8 @@ class Surrogate(SplitModel):
         def start(index: int) -> Start:
             def forcing(step: int) -> Frames:
                 assert at_step is not None
-                return entries(at_step(step), channel_names(problem.forcing), "forcing")[index]
+                frames = entries(at_step(step), channel_names(problem.forcing), "forcing")[index]
+                return frames if is_traced() else limits.checked_forcing(self, frames, step)
 
             own = {name: column[index] for name, column in parameters.items()}
             found = Start(
@@ -174,11 +179,17 @@ class Surrogate(SplitModel):
         limits.require_parameters(problem, numbers, numbers, "This call")
         if traced:
             return
-        if own_static and problem.has_solids and self.grid.shape == self.trained_shape:
-            assert start.static is not None
-            fluid = fluid_cells(start.static.read(0, np.s_[:, :, :]))[0]
-            limits.require_geometry(self, solid_digest(~fluid.numpy(force=True)), "static")
+        solids = None
+        if problem.has_solids and start.static is not None:
+            solid = ~fluid_cells(start.static.read(0, np.s_[:, :, :]))[0].numpy(force=True)
+            solids = Mask(self.grid.shape, solid.__getitem__)
+            if own_static:
+                limits.require_geometry(self, geometry_digest(solids), "static")
         limits.require_state(self, start.state, start.static, "The state")
+        if start.previous is not None:
+            limits.require_state(self, start.previous, start.static, "The previous frame")
+        if solids is not None and self.specification.provenance.inflows is not None:
+            require_inflow(self, None, start.state, start.static, solids, limits, "the state")
 
     def _each(self, values: Tensor, batch: torch.Size, axes: int, name: str) -> Sequence[Tensor]:
         """One for each entry of the batch, from one for all or one for each."""

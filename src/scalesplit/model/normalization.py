@@ -46,6 +46,7 @@ class Normalization(nn.Module):
     solid_shift: PerChannel
     # The farthest that training values lay from the mean.
     peak: PerChannel
+    forcing_peak: PerChannel
 
     def __init__(self, problem: Problem) -> None:
         super().__init__()
@@ -54,6 +55,7 @@ class Normalization(nn.Module):
         self.static = Scaling(len(problem.static_channels))
         if problem.forcing:
             self.forcing = Scaling(len(channel_names(problem.forcing)), problem.dtype)
+            self.register_buffer("forcing_peak", torch.full_like(self.forcing.scale, torch.inf))
         self.register_buffer("solid_shift", torch.zeros_like(self.state.mean))
         self.register_buffer("peak", torch.zeros(channels, 1, 1, 1))
 

@@ -43,7 +43,8 @@ def fit_normalization(
         if "static" in inputs and pair.trajectory not in measured:
             static.include(Moments.of(inputs["static"], row, offset=static.offset))
         if problem.forcing:
-            forcing.include(Moments.of(inputs["forcing"], row, offset=forcing.offset))
+            for name in ("forcing", "next_forcing"):
+                forcing.include(Moments.of(inputs[name], row, offset=forcing.offset))
         measured.add(pair.trajectory)
     # Variation below this share of the mean is rounding, not signal.
     rounding = 1.7 * torch.finfo(problem.dtype).eps
@@ -52,8 +53,9 @@ def fit_normalization(
     normalization.state.assign(mean, variance, floor)
     normalization.change.assign(*change.result()[:2], floor)
     normalization.solid_shift.copy_(shift.view_as(normalization.solid_shift))
-    peak = torch.maximum(state.highest - mean, mean - state.lowest)
-    normalization.peak.copy_(peak.view_as(normalization.peak))
+    normalization.peak.copy_(state.farthest_from(mean))
+    if problem.forcing:
+        normalization.forcing_peak.copy_(forcing.farthest_from(forcing.result()[0]))
     for name, moments in (("static", static), ("forcing", forcing)):
         if moments.offset is not None:
             mean, variance, _ = moments.result()

@@ -57,7 +57,9 @@ class Forecast:
     def frames(self, start: Start, steps: int) -> Iterator[Frames]:
         """The predicted frames. What the caller writes into one, the next step starts from."""
         if start.forcing is not None:
-            start.forcing(steps)
+            # Checked now, from the last, so that a refusal is quick and the output's mark is whole.
+            for step in range(steps, -1, -1):
+                start.forcing(step)
         predictions = rollout(self.model, start, [self.model_interval] * steps, self.workspace)
         return (each.state for each in track(predictions, "Predicting", steps))
 

@@ -25,6 +25,8 @@ UPDATE_OVERHEAD = 0.004
 
 def recipe_for(name: str, budget: TrainingBudget) -> Recipe:
     """A registered recipe; or a user's own network alone, trained as the default's Child is."""
+    if name != "default" and budget.prefer != "balance":
+        raise ScaleSplitError(f"--prefer sizes the default recipe alone, not '{name}'.")
     if name in RECIPES:
         return RECIPES[name](budget, name)
     alone = {"parent": None, "bulk": False, "previous": False, "child.network.kind": name}

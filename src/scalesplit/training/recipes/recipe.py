@@ -1,5 +1,7 @@
 """A recipe: a model's architecture and how each of its stages is trained."""
 
+import contextlib
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -143,6 +145,10 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise ScaleSplitError(f"--set takes KEY=VALUE, such as fine_tuning.batch=4, not '{text}'.")
+    if ".options." in key:
+        # Nothing validates a user's own options, so numbers and lists are read as JSON here.
+        with contextlib.suppress(ValueError):
+            return key, json.loads(value)
     return key, value.strip("[]()").split(",") if "," in value else value.strip("\"'")
 
 
