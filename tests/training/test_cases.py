@@ -7,6 +7,7 @@ from toy_flows import dataset, drifting, quick_train
 
 import scalesplit
 from scalesplit import Field, ScaleSplitError
+from scalesplit.data.checks import inspection
 from scalesplit.workflows.convert import convert
 
 LONGER = {"fine_tuning.steps": 150, "fine_tuning.learning_rate": 0.02, "previous": False}
@@ -99,3 +100,25 @@ def test_members_spread_as_far_as_an_unknown_kick_does(tmp_path):
     model = quick_train(dataset(frames, fields=[Field("dye")]), tmp_path, "default", settings)
     (members,) = model.rollout(frames[5], 1, members=8)
     assert members.var(0, ddof=1).mean() ** 0.5 == pytest.approx(0.3, rel=0.25)
+
+
+def test_a_force_that_the_model_does_not_read_is_not_ignored(family, tmp_path):
+    model = family[0]
+    frames = np.concatenate([decaying(0.05, 0)] * 2, 1)
+    options = {"fields": [*model.problem.fields, Field("push")], "parameters": {"rate": 0.05}}
+    convert(dataset(frames, forcing="push", **options), path := tmp_path / "forced.h5")
+    with pytest.raises(ScaleSplitError, match="field 'push', which the model does not read") as why:
+        scalesplit.predict_to_file(model, path, tmp_path / "out.h5", start=0, steps=1)
+    without = scalesplit.open_dataset(path, fields=str(why.value).split()[-1].rstrip("."))
+    assert scalesplit.predict_to_file(
+        model, without, tmp_path / "out.h5", start=0, steps=1
+    ).exists()
+
+
+def test_inspect_shows_that_a_prediction_was_extrapolated(family, tmp_path):
+    convert(family[1], tmp_path / "family.h5")
+    faster = scalesplit.open_dataset(tmp_path / "family.h5", parameters={"rate": 0.2})
+    out = scalesplit.predict_to_file(family[0], faster, tmp_path / "out.nc", extrapolate=True)
+    text = inspection.as_text(inspection.inspect(scalesplit.open_dataset(out), 10**6))
+    assert "made by a model" in text and "You asked for rate = 0.2, but" in text
+    assert "mass = 2, trajectory 3" in inspection.as_text(inspection.inspect(family[1], 10**6))

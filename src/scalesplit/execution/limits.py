@@ -66,9 +66,8 @@ class Limits:
                 raise ScaleSplitError(f"The parameter '{parameter}' cannot be {value}.")
             slack = PARAMETER_TOLERANCE * abs(value)
             if not low - slack <= value <= high + slack:
-                self.exceed(
-                    f"{name} has {parameter} = {value:.6g}, but the model learned {learned}."
-                )
+                source = "You asked for" if parameter in typed else f"{name} has"
+                self.exceed(f"{source} {parameter} = {value:.6g}, but the model learned {learned}.")
 
     def require_state(
         self, model: SplitModel, state: Frames, static: Frames | None, name: str

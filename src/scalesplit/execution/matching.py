@@ -69,6 +69,12 @@ def matched(problem: Problem, data: Dataset) -> Dataset:
                 f"{data.name} lacks '{missing[0]}': it has {', '.join(held)}, but the model's "
                 f"{what} are {', '.join(channel_names(fields))}."
             )
+    known = [field.name for field in problem.fields + problem.forcing]
+    if unknown := [field.name for field in data.forcing_fields if field.name not in known]:
+        raise ScaleSplitError(
+            f"{data.name} is driven by the prescribed field '{unknown[0]}', which the model does "
+            f"not read. To predict without it, give --fields {','.join(known)}."
+        )
     if data.static_channels != problem.static_channels:
         raise ScaleSplitError(
             f"{data.name} has static inputs {data.static_channels}, but the model has "

@@ -104,7 +104,7 @@ def start_from(
         if step >= len(chain):
             raise ScaleSplitError(
                 f"{data.name} holds the forcing for {len(chain) - 1} steps after frame {frame}; "
-                "ask for no more, or start from an earlier frame."
+                "ask for no more, or begin at an earlier frame with --start."
             )
         frames = stored_forcing(data, [(trajectory, chain[step])], problem.dtype)
         return frames if limits is None else limits.checked_forcing(model, frames, step)

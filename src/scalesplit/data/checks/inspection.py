@@ -71,6 +71,7 @@ def _trajectories(data: Dataset) -> dict[str, Any]:
         "frames": [data.frame_count(index) for index in range(data.trajectory_count)],
         "split": data.given_split and {key: list(part) for key, part in data.given_split.items()},
         "cases": list(cases.values()),
+        "prediction": data.prediction,
     }
 
 
@@ -144,6 +145,9 @@ def as_text(report: dict[str, Any]) -> str:
         ends = {True: "periodic", False: "not periodic", None: "periodicity unknown"}
         text = f"{spacing} {report['spacing'][index]:.6g}, {ends[report['periodic'][index]]}"
         rows.append((f"  {axis}", f"{_span(low, high)}, {text}"))
+    if (mark := report["prediction"]) is not None:
+        rows.append(("prediction", "made by a model, and not by a simulation"))
+        rows += [("  extrapolated", str(limit)) for limit in mark.get("extrapolated") or ()]
     rows.append(("trajectories", str(len(frames))))
     rows += _case_rows(report["cases"])
     if split := report["split"]:
@@ -182,10 +186,12 @@ def _case_rows(cases: list[dict[str, Any]]) -> list[tuple[str, str]]:
     ]
     if len(cases) == 1:
         return [("parameters", ", ".join(named[0]))] if named[0] else []
-    return [("cases", str(len(cases)))] + [
-        (f"  {case['name']}", ", ".join([" × ".join(map(str, case["shape"])), *parameters]))
-        for case, parameters in zip(cases, named, strict=True)
-    ]
+    rows = [("cases", str(len(cases)))]
+    for case, parameters in zip(cases, named, strict=True):
+        shape, first = " × ".join(map(str, case["shape"])), case["trajectories"][0]
+        place = f"{'first ' * (len(case['trajectories']) > 1)}trajectory {first}"
+        rows.append((f"  {case['name']}", ", ".join([shape, *parameters, place])))
+    return rows
 
 
 def _count(count: int, noun: str) -> str:
