@@ -125,10 +125,13 @@ def as_model(model: Surrogate | str | Path) -> Surrogate:
 
 
 def _migrated(tensors: dict[str, Tensor], model: Surrogate) -> dict[str, Tensor]:
-    """Format 1 had an energy ceiling, and kept the training frames' average but not their range."""
+    """Format 1 kept the training frames' average, but not their range."""
     if "envelope" in tensors:
-        return tensors
-    tensors.pop("bulk.ceiling", None)
+        tensors.pop("energy.centre", None)
+        return {k: v for k, v in model.state_dict().items() if k.startswith("energy.")} | tensors
+    if "bulk.ceiling" in tensors:
+        tensors["energy.ceiling"] = tensors.pop("bulk.ceiling")
+        tensors["energy.mean_range"] = model.state_dict()["energy.mean_range"]
     role = "parent" if model.child is None else "child"
     mean, scale = (
         tensors[f"{role}.normalization.state.{name}"].flatten() for name in ("mean", "scale")

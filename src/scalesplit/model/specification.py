@@ -95,7 +95,7 @@ class Architecture(Settings):
     parent: OperatorSettings | None
     child: OperatorSettings | None
     condition: Condition = "forecast"
-    # Whether to hold the domain means that the training data conserve.
+    # Whether to hold the means that the training data conserve, and a stationary flow's energy.
     bulk: bool = False
     # Whether the networks are also told the frame one step earlier, where there is one.
     previous: bool = False

@@ -15,6 +15,7 @@ from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, whole
 from scalesplit.grid.resampling import coarse_shape, coarsen_grid
 from scalesplit.hardware import Precision, choose_dtype
+from scalesplit.model.constraints.energy import EnergyCeiling
 from scalesplit.model.constraints.imposing import impose
 from scalesplit.model.constraints.means import ConservedMeans
 from scalesplit.model.executor import Executor, mapped
@@ -65,6 +66,7 @@ class SplitModel(nn.Module):
             self.child = Operator(problem, architecture.child, ranks, condition)
         self.constraints = specification.constraints.held
         self.bulk = ConservedMeans(len(self.channels)) if architecture.bulk else None
+        self.energy = EnergyCeiling(ranks["state"]) if architecture.bulk else None
         anything = torch.tensor([[-math.inf, math.inf], [0, math.inf]], dtype=torch.float64)
         self.register_buffer("envelope", anything[..., None].repeat(1, 1, len(self.channels)))
         self.eval()
@@ -142,6 +144,9 @@ class SplitModel(nn.Module):
         following, moved = impose(following, sources, self.constraints, self.problem, executor)
         if self.bulk is None:
             return Prediction(following, None, moved)
+        assert self.energy is not None
+        following, damped = self.energy.hold(following, sources["state"], executor)
+        moved |= {} if damped is None else {"energy": damped}
         held = self.bulk.hold(
             following, sources["state"], self.constraints, self.channels, executor
         )

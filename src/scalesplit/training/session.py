@@ -66,7 +66,11 @@ class Session:
             # A checkpoint of format 1 lacks the training frames' range, and the fit supplies it.
             if "model/envelope" not in self.folder.checkpoint_names():
                 self._fit()
-            self.folder.restore("model", self.model.state_dict(), optional={"envelope"})
+            self.folder.restore(
+                "model",
+                self.model.state_dict(),
+                optional={"envelope", "energy.ceiling", "energy.mean_range"},
+            )
         elif finished_run is not None:
             history = read_history(finished_run)
             note(f"Going on after {history.seconds / 60:.1f} minutes of training.")
@@ -108,6 +112,9 @@ class Session:
             for channel, held in model.constraints.means.items():
                 conserved[model.channels.index(channel)] = held
             model.bulk.steady.copy_(conserved.view_as(model.bulk.steady))
+        # A prescribed force sets the energy itself, and scaling would move the values at walls.
+        if model.energy is not None and not (model.problem.forcing or model.constraints.walls):
+            statistics.fit_ceiling(model.energy, levels, conserved)
 
     def _finish(self, history: History) -> None:
         storage.write_json(self.folder.path / HISTORY_FILE, history)
