@@ -20,7 +20,7 @@ from scalesplit.wind.pedestrian.site import (
     require_question,
 )
 
-# Cells along a side of the map. A site that fills it takes about 4 GB.
+# Cells along a side of the map. A site that fills it takes several gigabytes.
 WIDEST = 1200
 # The typical building's least width, and the largest roughness length, in cells.
 NARROWEST, ROUGHEST = 3.0, 2.0

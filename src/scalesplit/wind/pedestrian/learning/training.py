@@ -15,9 +15,9 @@ from scalesplit.wind.pedestrian.learning.fitting import fit
 from scalesplit.wind.pedestrian.model import Card, WindModel
 from scalesplit.wind.pedestrian.network import WindNetwork
 
-RATE, FINE_TUNING_RATE = 4e-3, 4e-4
-UPDATES, FINE_TUNING_UPDATES = 8000, 500
-SHIPPED_DISTRICTS = 120
+RATE, FINE_TUNING_RATE = 3e-3, 4e-4
+UPDATES, FINE_TUNING_UPDATES = 7000, 500
+SHIPPED_DISTRICTS = 114
 
 
 def train_model(
