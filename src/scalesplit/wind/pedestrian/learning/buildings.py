@@ -69,7 +69,7 @@ def courtyard(lot: Polygon, height: float, random: Generator) -> Buildings:
     ring = lot - lot.buffer(-random.uniform(4, 7), join_style="mitre")
     if random.uniform() < 0.5:
         gateway = shapely.box(0, 0, FAR, random.uniform(2, 9))
-        ring -= place(gateway, centre(lot), 90 * random.integers(4))
+        ring -= place(gateway, centre(lot), 90 * int(random.integers(4)))
     return parcels(ring, height, random) if random.uniform() < 0.4 else [(ring, height)]
 
 
@@ -82,7 +82,7 @@ def passage(lot: Polygon, height: float, random: Generator) -> Buildings:
 
 def slabs(lot: Polygon, height: float, random: Generator) -> Buildings:
     """Parallel rows with canyons between them, at times under pitched roofs."""
-    depth, turn = random.uniform(4, 8), 90 * random.integers(2)
+    depth, turn = random.uniform(4, 8), 90 * int(random.integers(2))
     pitch = depth + random.uniform(4, 14)
     ridge = random.uniform(1, 2) * (height < 8 and random.uniform() < 0.5)
     return [

@@ -69,7 +69,11 @@ def _array(outline: Polygon, height: float, random: Generator) -> Buildings:
     """Like buildings in rows, in line or staggered, with a few missing."""
     size = random.uniform(6, 14) * np.array([1, random.choice([1, random.uniform(1, 3)])])
     pitch = size + _log_uniform(random, 4, 16) * random.uniform(0.85, 1.15, 2)
-    shape = rectangle(*size) if random.uniform() < 0.75 else buildings.footprint(*size, random)
+    shape = (
+        rectangle(*size)
+        if random.uniform() < 0.75
+        else buildings.footprint(size[0], size[1], random)
+    )
     stagger, spread = random.choice([0, 0, 0.5]), random.choice([0, 0.1, 0.35])
     origin, height = random.uniform(size=2), max(height, random.uniform(3, 10))
     found = []

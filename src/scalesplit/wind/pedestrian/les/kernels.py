@@ -8,30 +8,30 @@ loop whose index might be negative is not vectorized.
 """
 
 import numpy as np
-from numba import float32, njit, uint64
-from numpy import ndarray
+from numba import njit
+from numpy import float32, ndarray, uint64
 
 HALO = 3
 # `air` holds the open share of each face, in steps of 1 / OPEN.
 OPEN = 16
-ZERO, HALF = np.float32(0), np.float32(0.5)
+ZERO, HALF = float32(0), float32(0.5)
 # Walls have no friction here, so nothing else would stop the air in a crevice from running away.
 # A face's speed is held below the first plus its open share of the second.
-CREVICE_SPEED, OPEN_SPEED = np.float32(1.5), np.float32(8)
+CREVICE_SPEED, OPEN_SPEED = float32(1.5), float32(8)
 # The share of its difference from the level beneath that a cell may lose in a step.
-MOST_EXCHANGE = np.float32(0.3)
+MOST_EXCHANGE = float32(0.3)
 
 compiled = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 
 
 @compiled
-def _jump(lower: float, upper: float, vertical: bool) -> float:
+def _jump(lower: float32, upper: float32, vertical: bool) -> float32:
     """A difference between neighbours; none into the ground, whose drag is the log law's."""
     return ZERO if vertical & ((lower == ZERO) | (upper == ZERO)) else upper - lower
 
 
 @compiled
-def _flow(speed: ndarray, air: ndarray, at: int) -> float:
+def _flow(speed: ndarray, air: ndarray, at: uint64) -> float32:
     return speed[at] * float32(air[at]) * float32(1 / OPEN)
 
 
@@ -65,7 +65,7 @@ def advance_stage(
     air: ndarray,
     per_x: ndarray,
     per_plane: ndarray,
-    duration: float,
+    duration: float32,
 ) -> None:
     """`out` = `start` + `duration` × the acceleration of `now`, carried by `flow`.
 
@@ -76,8 +76,8 @@ def advance_stage(
     strides = (plane, 1, row)
     flat, flows, pushes = now.reshape(3, -1), flow.reshape(3, -1), pressure.reshape(-1)
     outs, starts, airs = out.reshape(3, -1), start.reshape(3, -1), air.reshape(3, -1)
-    along_x = np.empty((3, 2, count), np.float32)
-    along_y, along_z = np.empty(count + 1, np.float32), np.empty(count + row, np.float32)
+    along_x = np.empty((3, 2, count), float32)
+    along_y, along_z = np.empty(count + 1, float32), np.empty(count + row, float32)
     for part in range(3):
         _fluxes(along_x[part, HALO % 2], flat, flows, HALO * plane, strides, part, 0)
     for index in range(HALO, planes - HALO - 1):
@@ -136,7 +136,7 @@ def foresee_flow(
         out[at] = (new[at] + HALF * (new[at] - old[at])) * float32(free[at]) * float32(1 / OPEN)
     planes = flow.reshape(3, flow.shape[1], -1)
     y, z = per_plane[0, 0], per_plane[0, 1]
-    fastest = np.zeros(len(y), np.float32)
+    fastest = np.zeros(len(y), float32)
     for index in range(HALO, flow.shape[1] - HALO - 1):
         u, v, w, x = planes[0, index], planes[1, index], planes[2, index], per_x[1, index]
         for place in range(len(fastest)):
@@ -153,7 +153,7 @@ def subtract_gradient(
     air: ndarray,
     per_x: ndarray,
     per_plane: ndarray,
-    rate: float,
+    rate: float32,
 ) -> None:
     """Take the potential's gradient from the air, and add `rate` times it to the pressure."""
     planes, rows, row = pressure.shape
@@ -177,13 +177,13 @@ def subtract_gradient(
 
 
 @compiled
-def rub_ground(velocity: ndarray, drag: ndarray, widths: ndarray, duration: float) -> None:
+def rub_ground(velocity: ndarray, drag: ndarray, widths: ndarray, duration: float32) -> None:
     """Pass momentum down through the lowest levels to the ground, by a quadratic law.
 
     `drag` is (2, x, level, y), for the lower face of each level, and zero on roofs.
     """
     _, planes, levels, row = drag.shape
-    stress = np.zeros((2, levels + 1, row), np.float32)
+    stress = np.zeros((2, levels + 1, row), float32)
     for index in range(HALO + 1, planes - HALO - 1):
         u, v = velocity[0, index], velocity[1, index]
         for level in range(levels):
@@ -203,7 +203,7 @@ def rub_ground(velocity: ndarray, drag: ndarray, widths: ndarray, duration: floa
 
 
 @compiled
-def add_sample(sums: ndarray, velocity: ndarray, pressure: ndarray, weight: float) -> None:
+def add_sample(sums: ndarray, velocity: ndarray, pressure: ndarray, weight: float32) -> None:
     """Add the speed, its square, u, v and the pressure at cell centres to (5, x, level, y)."""
     u, v, w = velocity[0], velocity[1], velocity[2]
     for index in range(sums.shape[1]):
