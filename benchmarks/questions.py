@@ -23,6 +23,8 @@ from scalesplit.flows import isotropic
 SIZE = 32
 TRAINED, UNSEEN = (0.008, 0.011, 0.021, 0.03), 0.015
 STEPS = 20
+# Cells this near to a cut through a district are not judged.
+CUT_CELLS = 6
 UPDATES = {"parent_training.steps": 400, "fine_tuning.steps": 1000}
 # On one thread this plans the networks of a five-minute run, and leaves a busy machine time for
 # all the updates.
@@ -88,9 +90,10 @@ def error(title: str, model: scalesplit.Surrogate, data: scalesplit.Dataset) -> 
 
 
 def dissipation(frames: Iterable[np.ndarray], viscosity: float) -> float:
-    """The viscosity times the mean squared vorticity, over (p, u, v, w) frames of the 2π cube."""
-    waves = np.stack(np.meshgrid(*[np.fft.fftfreq(SIZE, 1 / SIZE)] * 3, indexing="ij"))
-    spectra = (np.fft.fftn(frame[1:], axes=(1, 2, 3), norm="forward") for frame in frames)
+    """The viscosity times the mean squared vorticity, over periodic (p, u, v, w) frames."""
+    spectra = [np.fft.fftn(frame[1:], axes=(1, 2, 3), norm="forward") for frame in frames]
+    numbers = (np.fft.fftfreq(points, 1 / SIZE) for points in spectra[0].shape[1:])
+    waves = np.stack(np.meshgrid(*numbers, indexing="ij"))
     squares = [np.sum(abs(np.cross(waves, spectrum, axis=0)) ** 2) for spectrum in spectra]
     return viscosity * float(np.mean(squares))
 
@@ -141,11 +144,43 @@ def larger(study: Study, model: scalesplit.Surrogate, trained: str, extended: st
 
 
 def box(study: Study) -> None:
-    larger(study, study.model("middle", study.data("middle")), "cube", "box")
+    model = study.model("middle", study.data("middle"))
+    larger(study, model, "cube", "box")
+    cubes, boxes = (
+        np.array(
+            [
+                [data.frame(index, each) for index in range(data.frame_count())]
+                for each in range(data.trajectory_count)
+            ]
+        )
+        for data in map(study.data, ("cube", "box"))
+    )
+    first, second = (dissipation(np.concatenate(frames), UNSEEN) for frames in (boxes, cubes))
+    print(f"  the box dissipates {first / second:.2f} times as much as the cube")
+    # Two copies of the cube are a longer box with the very same flow.
+    longer = study.data("box")
+    layout = {"fields": longer.fields, "grid": longer.grid, "times": study.data("cube").times()}
+    error("repeated cube", model, scalesplit.from_arrays(np.tile(cubes, (2, 1, 1)), **layout))
 
 
 def district(study: Study) -> None:
-    larger(study, study.model("districts", study.data("districts")), "district", "city")
+    model, city = study.model("districts", study.data("districts")), study.data("city")
+    larger(study, model, "district", "city")
+    # The same flow on both extents: the windward corner, predicted alone and with the rest.
+    x, y, _ = model.grid.shape
+    corner, judged = np.s_[:, :x, :y], np.s_[:, : x - CUT_CELLS, : y - CUT_CELLS]
+    extended, errors = model.on(city.grid), []
+    for each in range(city.trajectory_count):
+        static = city.read_static(np.s_[:, :, :], each)
+        for pair in city.pairs(each):
+            state, truth = city.frame(pair.start, each), city.frame(pair.end, each)
+            within = extended.predict(state, static=static)
+            alone = model.predict(state[corner], static=static[corner], extrapolate=True)
+            found = np.array([one[judged] for one in (within, alone, state)]) - truth[judged]
+            errors.append(np.mean(found[:, 1:] ** 2, axis=(1, 2, 3, 4)))
+    within, alone, still = np.mean(errors, 0)
+    print(f"  velocity MSE in the corner: {within:.3e} within the large district, {alone:.3e}")
+    print(f"  alone (ratio {within / alone:.2f}), and {still:.3e} for persistence")
 
 
 def force(study: Study) -> None:
