@@ -22,7 +22,12 @@ def workspace():
 
 
 def problem(data):
-    return Problem(grid=data.grid, fields=data.fields, static_channels=data.static_channels)
+    return Problem(
+        grid=data.grid,
+        fields=data.fields,
+        static_channels=data.static_channels,
+        forcing=data.forcing_fields,
+    )
 
 
 def pairs_of(data, pairs=None):

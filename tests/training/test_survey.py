@@ -144,7 +144,9 @@ def test_cases_keep_only_what_all_of_them_show():
 @pytest.mark.parametrize(("names", "count"), [("mirror-x, mirror-z", 4), ("none", 1), ("all", 8)])
 def test_declared_symmetries_are_trained_with(names, count, tmp_path, monkeypatch):
     used = set()
-    monkeypatch.setattr(session, "Sampler", lambda *a: used.update(*a[5:6]) or Sampler(*a))
+    monkeypatch.setattr(
+        session, "Sampler", lambda *a, **k: used.update(*a[5:6]) or Sampler(*a, **k)
+    )
     quick_train(dataset(periodic="xy"), tmp_path, "default", {"symmetries": names})
     assert len(used) == count
 

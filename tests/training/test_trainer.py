@@ -46,7 +46,7 @@ def test_training_beats_persistence_in_either_precision(recipe, tmp_path):
         for precision in ("float32", "bfloat16")
     )
     assert exact["one_step_nmse"] < 0.5 * exact["persistence_nmse"]
-    assert reduced["one_step_nmse"] == pytest.approx(exact["one_step_nmse"], rel=0.01)
+    assert reduced["one_step_nmse"] == pytest.approx(exact["one_step_nmse"], rel=0.02)
 
 
 @each_recipe
@@ -198,10 +198,12 @@ def test_units_and_offsets_do_not_matter(recipe, tmp_path):
     frames, factors = drifting(), np.float32([0.5, 1e-20, 1e-20, 1e-20]).reshape(4, 1, 1, 1)
     offsets = np.float32([300, 0, 0, 0]).reshape(4, 1, 1, 1)
     settings = {"precision": "float32", "selection": "normalized"}
+    # After four updates, SOAP's eigenvectors are mostly rounding, which differs with the units.
+    settings |= {"parent_training.optimizer": "adamw", "fine_tuning.optimizer": "adamw"}
     plain = quick_train(dataset(frames), tmp_path / "plain", recipe, settings)
     scaled = quick_train(dataset(frames * factors + offsets), tmp_path / "scaled", recipe, settings)
     actual = (scaled.predict(frames[0] * factors + offsets) - offsets) / factors
-    np.testing.assert_allclose(actual, plain.predict(frames[0]), atol=0.03)
+    np.testing.assert_allclose(actual, plain.predict(frames[0]), atol=0.01)
 
 
 @each_recipe

@@ -141,9 +141,6 @@ def test_a_stopped_run_keeps_what_it_has_and_resumes_exactly(model, tmp_path, nu
 def test_a_prescribed_force_goes_on_where_it_stopped(tmp_path):
     data = dataset(FRAMES[:, :2], fields=(Field("dye"), Field("force")), forcing="force")
     model = Damped(data)
-    model.specification = model.specification.model_copy(
-        update={"problem": model.problem.model_copy(update={"forcing": data.forcing_fields})}
-    )
     model.step = lambda sources, executor: Damped.step(
         model, {"state": sources["forcing"]}, executor
     )

@@ -13,7 +13,6 @@ from toy_flows import dataset
 from toy_models import untrained
 
 from scalesplit.model.networks.backbone import InputSpec
-from scalesplit.model.operator import Inputs
 from scalesplit.paper.baselines.fno import FnoSettings, MultigridSettings
 from scalesplit.paper.baselines.unet import UNetSettings
 from scalesplit.training.losses import loss
@@ -75,7 +74,7 @@ def test_the_h1_loss_is_neuraloperators():
     network = {"kind": "fno", "width": 4, "modes": 2}
     child = untrained(dataset(), parent=None, child={"network": network, "predicts": "state"}).child
     state, output, target = torch.randn(3, 1, 4, 12, 10, 8)
-    ours = loss("h1", child, output, Inputs(state, torch.ones(1)), target)
+    ours = loss("h1", child, output, {"state": state, "interval": torch.ones(1)}, target)
     assert ours.item() == pytest.approx(H1Loss(d=3, reduction="mean")(output, target).item(), 1e-5)
 
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from scalesplit.data.constraints.kinds import Bounds, Wall
 from scalesplit.grid.grid import Grid
@@ -60,7 +62,7 @@ def _restored(
     return (clipped + share * moves).clamp(bounds.low, bounds.high)
 
 
-def room(values: Values, bounds: Bounds) -> Values:
+def room(values: Float[Tensor, "*cells"], bounds: Bounds) -> Float[Tensor, "*cells"]:
     """At most the distance to the nearer bound, and as smooth as the values."""
     if bounds.low is None or bounds.high is None:
         return (values - (bounds.low or bounds.high or 0)).abs()
