@@ -91,7 +91,7 @@ class Operator(nn.Module):
         """What the network needs to predict `patches`, one from each row, with their halo."""
         whole = self._spans(patches)
         patches = patches.grown(self._halos(whole))
-        inputs = {
+        inputs: Inputs = {
             name: self.turned(frames.cut(rows, patches), symmetry, name)
             for name, frames in sources.items()
         }

@@ -63,10 +63,10 @@ class Sampler:
             return example
         # Each patch twice, with other noise, for a score that compares two members.
         example = tree_map_only(Tensor, lambda values: torch.cat([values, values]), example)
-        seeds = generator.integers(2**62, size=(2, self.batch))[:, own].ravel().tolist()
+        members = generator.integers(2**62, size=(2, self.batch))[:, own].ravel().tolist()
         shape = example.inputs["noise"].shape[1], *inputs["state"].shape[2:]
         drawn = [
-            torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds
+            torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in members
         ]
         example.inputs["noise"] = torch.stack(drawn).to(operator.device, non_blocking=True)
         return example
