@@ -31,13 +31,16 @@ UPDATES = {"parent_training.steps": 400, "fine_tuning.steps": 1000}
 PLAN: dict[str, Any] = {"minutes": 40, "prefer": "speed"}
 
 CUBES = {"size": SIZE, "parameters": {"viscosity": UNSEEN}}
+BOXES = CUBES | {"extent": (2, 1, 1)}
 DISTRICTS = {"size": 24}
 # Seed 0 makes the training data, and seed 1 trajectories that no model learns from.
 SIMULATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "family": ("isotropic", {"size": SIZE, "frames": 80, "parameters": {"viscosity": TRAINED}}),
     "middle": ("isotropic", CUBES | {"frames": 80}),
     "cube": ("isotropic", CUBES | {"frames": STEPS + 1, "trajectories": 3, "seed": 1}),
-    "box": ("isotropic", CUBES | {"frames": 12, "trajectories": 2, "seed": 1, "extent": (2, 1, 1)}),
+    # Trajectories differ more than their frames do, so many short ones compare the extents.
+    "cubes": ("isotropic", CUBES | {"frames": 3, "trajectories": 12, "seed": 1}),
+    "boxes": ("isotropic", BOXES | {"frames": 3, "trajectories": 8, "seed": 1}),
     "forced": ("isotropic", {"size": SIZE, "frames": 120, "store_force": True}),
     "districts": ("urban", DISTRICTS | {"frames": 20, "layouts": 8}),
     "district": ("urban", DISTRICTS | {"frames": 6, "layouts": 4, "seed": 1}),
@@ -145,7 +148,7 @@ def larger(study: Study, model: scalesplit.Surrogate, trained: str, extended: st
 
 def box(study: Study) -> None:
     model = study.model("middle", study.data("middle"))
-    larger(study, model, "cube", "box")
+    larger(study, model, "cubes", "boxes")
     cubes, boxes = (
         np.array(
             [
@@ -153,14 +156,19 @@ def box(study: Study) -> None:
                 for each in range(data.trajectory_count)
             ]
         )
-        for data in map(study.data, ("cube", "box"))
+        for data in map(study.data, ("cubes", "boxes"))
     )
     first, second = (dissipation(np.concatenate(frames), UNSEEN) for frames in (boxes, cubes))
     print(f"  the box dissipates {first / second:.2f} times as much as the cube")
     # Two copies of the cube are a longer box with the very same flow.
-    longer = study.data("box")
-    layout = {"fields": longer.fields, "grid": longer.grid, "times": study.data("cube").times()}
+    longer = study.data("boxes")
+    layout = {"fields": longer.fields, "grid": longer.grid, "times": longer.times()}
     error("repeated cube", model, scalesplit.from_arrays(np.tile(cubes, (2, 1, 1)), **layout))
+    misses = model.on(longer.grid).predict(boxes[:, 0]) - boxes[:, 1]
+    misses /= np.sqrt(np.mean(boxes[:, 1] ** 2, axis=(2, 3, 4), keepdims=True))
+    longest = np.fft.fft(misses.mean((3, 4)), norm="forward")[..., 1]
+    share = 2 * np.mean(abs(longest) ** 2) / np.mean(misses**2)
+    print(f"  the wave that is too long for the cube holds {share:.0%} of the box's error")
 
 
 def district(study: Study) -> None:
