@@ -60,6 +60,7 @@ split = "test"
 class Study:
     folder: Path
     runs: str
+    settings: dict[str, str]
 
     def data(self, name: str, **reading: Any) -> scalesplit.Dataset:
         if not (path := self.folder / f"{name}.h5").exists():
@@ -76,7 +77,7 @@ class Study:
         run, began = self.folder / self.runs / name, time.process_time()
         if not (cost := run.with_suffix(".cost")).exists():
             settings = {key: longer * count for key, count in UPDATES.items()}
-            scalesplit.train(data, run, settings=settings, **PLAN)
+            scalesplit.train(data, run, settings=settings | self.settings, **PLAN)
             cost.write_text(f"{time.process_time() - began:.0f}", encoding="utf-8")
         records = json.loads((run / "history.json").read_text(encoding="utf-8"))["records"]
         updates = {record["stage"]: record["step"] for record in records}
@@ -205,7 +206,9 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=QUESTIONS, default=list(QUESTIONS))
     parser.add_argument("--runs", default="runs", help="another name trains anew on the same data")
+    parser.add_argument("--set", nargs="*", default=[], help="KEY=VALUE, to try another design")
     arguments = parser.parse_args()
+    changes = dict(text.split("=", 1) for text in arguments.set)
     for question in arguments.only:
         print(question, flush=True)
-        QUESTIONS[question](Study(arguments.folder, arguments.runs))
+        QUESTIONS[question](Study(arguments.folder, arguments.runs, changes))

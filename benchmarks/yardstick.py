@@ -40,6 +40,8 @@ class Row(NamedTuple):
 EIGHTH = """
     data_fraction=0.125 coarse=24 compile=false parent.network.width=16 parent.network.depth=4
     child.patch=16 child.network.width=32 child.network.products=16 child.network.depth=5
+    child.network.fold=1 child.network.cell_products=0 parent.network.fold=1
+    parent.network.cell_products=0 parent.network.products=16
     parent_training.steps=3000 parent_training.batch=1 fine_tuning.steps=10000 fine_tuning.batch=1
 """
 HOUR = """

@@ -127,8 +127,7 @@ def as_model(model: Surrogate | str | Path) -> Surrogate:
 def _migrated(tensors: dict[str, Tensor], model: Surrogate) -> dict[str, Tensor]:
     """Format 1 kept the training frames' average, but not their range."""
     if "envelope" in tensors:
-        tensors.pop("energy.centre", None)
-        return {k: v for k, v in model.state_dict().items() if k.startswith("energy.")} | tensors
+        return tensors
     if "bulk.ceiling" in tensors:
         tensors["energy.ceiling"] = tensors.pop("bulk.ceiling")
         tensors["energy.mean_range"] = model.state_dict()["energy.mean_range"]
