@@ -45,9 +45,8 @@ main(sys.argv[1:])
 
 def python(source: Path, *arguments: object) -> str:
     environment = os.environ | {"PYTHONPATH": str(source)}
-    # Importing today's package has set these, and the earlier one must not profit.
-    for name in ("THP_MEM_ALLOC_ENABLE", "GOMP_SPINCOUNT"):
-        environment.pop(name, None)
+    # Importing today's package has set this, and the earlier one must not profit.
+    environment.pop("THP_MEM_ALLOC_ENABLE", None)
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(
         command, env=environment, check=True, stdout=subprocess.PIPE, text=True

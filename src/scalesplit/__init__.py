@@ -28,10 +28,9 @@ if TYPE_CHECKING:
     from scalesplit.workflows.simulate import simulate
     from scalesplit.workflows.statistics import statistics
 
-# Both are read when PyTorch starts, and the user's own values stand. Huge pages make a large tensor
-# ten times cheaper to touch. A thread that waits long for a core that is taken wastes its own.
+# PyTorch reads this when it starts; the user's own value stands. Huge pages make a large tensor
+# several times cheaper to touch.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 # Imported on first use: torch takes seconds to load, and `--help` and `inspect` do not need it.
 _HOMES = {

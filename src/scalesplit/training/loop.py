@@ -20,6 +20,7 @@ from scalesplit.training.recipes.recipe import Stage, StageName
 from scalesplit.training.records import Clock, Progress, Record
 from scalesplit.training.run_folder import RunFolder
 from scalesplit.training.sampler import Sampler, sampler_for
+from scalesplit.training.threads import ThreadTuner, restored_threads
 from scalesplit.training.update import Update
 
 TITLES = {
@@ -115,7 +116,11 @@ class StageRun:
             if progress.schedule_end is not None:
                 # The last validation must fit in too.
                 progress.schedule_end -= self.clock() - started
+        # A run with fixed updates must be repeatable, and so keeps its threads.
+        tunes = self.update_count is None and self.operator.device.type == "cpu"
+        tuner = ThreadTuner()
         with (
+            restored_threads(),
             Interruption() as interruption,
             self.optimizer,
             progress_bar(self.title) as show,
@@ -124,6 +129,8 @@ class StageRun:
             while (fraction := self._fraction()) < 1:
                 if self._validation_due(fraction):
                     self._validate()
+                if tunes:
+                    tuner.tick()
                 sampler = sampler_for(self.training, progress.step)
                 example, rate = sampler.draw(progress.step), learning_rate(self.stage, fraction)
                 self.losses += updates[sampler.operator](example, rate)

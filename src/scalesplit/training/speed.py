@@ -8,6 +8,7 @@ from scalesplit.execution import ranks
 from scalesplit.hardware import choose_dtype
 from scalesplit.model.networks.backbone import InputSpec
 from scalesplit.model.networks.local import LocalSettings
+from scalesplit.training.threads import restored_threads, thread_choices
 
 # A run with fixed steps is planned for these speeds, so that a busy machine cannot change it.
 CORE_SPEED = {torch.bfloat16: 1.2e11, torch.float32: 0.6e11}
@@ -43,10 +44,16 @@ def measured_speed(device: torch.device, seconds: float = MEASURING_SECONDS) -> 
         if device.type == "cuda":
             torch.cuda.synchronize(device)
 
-    update()
-    count, began = 0, time.perf_counter()
-    while not count or time.perf_counter() - began < seconds:
+    def pace(threads: int) -> float:
+        torch.set_num_threads(threads)
         update()
-        count += 1
-    work = count * settings.update_work((side,) * 3, batch)
-    return ranks.least(NETWORK_SHARE * work / (time.perf_counter() - began)) * ranks.count()
+        count, began = 0, time.perf_counter()
+        while not count or time.perf_counter() - began < seconds / len(choices):
+            update()
+            count += 1
+        return count / (time.perf_counter() - began)
+
+    choices = thread_choices() if device.type == "cpu" else [torch.get_num_threads()]
+    with restored_threads():
+        work = max(map(pace, choices)) * settings.update_work((side,) * 3, batch)
+    return ranks.least(NETWORK_SHARE * work) * ranks.count()
