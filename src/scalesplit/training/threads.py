@@ -13,6 +13,8 @@ import torch
 
 # Each choice is tried for so many updates, once in so many.
 TRIAL, PERIOD = 5, 250
+# The first updates also pay for libraries setting themselves up.
+WARM_UP = 10
 
 
 def thread_choices() -> list[int]:
@@ -34,7 +36,7 @@ class ThreadTuner:
     """Call `tick` before each update. Sums round differently on other numbers of threads."""
 
     def __init__(self) -> None:
-        self.choices, self.updates, self.last = thread_choices(), 0, time.perf_counter()
+        self.choices, self.updates, self.last = thread_choices(), -WARM_UP, time.perf_counter()
         self.seconds: defaultdict[int, list[float]] = defaultdict(list)
 
     def tick(self) -> None:
