@@ -17,7 +17,7 @@ from scalesplit.data.fields import channel_names
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution.storage import as_model
 from scalesplit.execution.surrogate import Surrogate
-from scalesplit.files import refuse_existing, staged
+from scalesplit.files import refuse_existing, staged, user_path
 from scalesplit.grid.regions import whole
 from scalesplit.grid.tiling import hann_layout
 from scalesplit.memory import GIB
@@ -53,7 +53,7 @@ def export(model: Surrogate | str | Path, out: str | Path, *, overwrite: bool = 
     A model that learned from several geometries has a second input, `static`. Returns how far ONNX
     Runtime's result lies from PyTorch's, as a share of the predicted change.
     """
-    out, model = Path(out).expanduser(), as_model(model)
+    out, model = user_path(out), as_model(model)
     if out.suffix.lower() != ".onnx":
         raise ScaleSplitError(f"{out} must end in .onnx.")
     refuse_existing(out, overwrite=overwrite)

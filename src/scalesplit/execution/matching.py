@@ -10,6 +10,7 @@ from scalesplit.data.fields import channel_names
 from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution.limits import interval_mismatch
+from scalesplit.files import user_path
 from scalesplit.grid.grid import Grid, cell_difference
 from scalesplit.model.specification import Problem
 from scalesplit.model.split import SplitModel
@@ -34,7 +35,7 @@ def open_for(
     if not isinstance(source, str | Path | None):
         raise ScaleSplitError(f"The data must be a Dataset or a path, not {type(source).__name__}.")
     own = source is None or (
-        bool(origin) and Path(source).expanduser().resolve() == Path(origin["path"]).resolve()
+        bool(origin) and user_path(source).resolve() == Path(origin["path"]).resolve()
     )
     if own:
         if every_frame and "frames" in origin:

@@ -17,7 +17,7 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.execution.limits import Limits, interval_mismatch
 from scalesplit.execution.matching import require_same_cells
 from scalesplit.execution.surrogate import Surrogate
-from scalesplit.files import staged
+from scalesplit.files import staged, user_path
 from scalesplit.grid.regions import Region, blocks
 from scalesplit.hardware import Precision, choose_device
 from scalesplit.model.frames import Frames
@@ -103,7 +103,7 @@ def load(
         raise ScaleSplitError(f"precision must be float32 or bfloat16, not {precision!r}.")
     if not isinstance(run, str | Path):
         raise ScaleSplitError(f"Expected a model or a run's folder, not {type(run).__name__}.")
-    folder = Path(run).expanduser().absolute()
+    folder = user_path(run).absolute()
     if not (folder / SPECIFICATION_FILE).is_file():
         remedy = "repeat its `train` command to finish it" if folder.is_dir() else "no such folder"
         raise ScaleSplitError(f"{run} is not a finished run: {remedy}.")

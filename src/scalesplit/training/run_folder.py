@@ -13,7 +13,7 @@ from torch import Tensor
 from scalesplit.data.provenance import differing_option
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution import ranks, storage
-from scalesplit.files import staged
+from scalesplit.files import staged, user_path
 from scalesplit.model.specification import Specification
 from scalesplit.training.records import History, Progress, Request, Run
 
@@ -218,4 +218,4 @@ def _difference(stored: Request, asked: Request, is_this_data: Callable[[str], b
 
 def read_history(run: str | Path) -> History:
     """The validation records of a finished run."""
-    return storage.read_json(Path(run).expanduser() / HISTORY_FILE, History)
+    return storage.read_json(user_path(run) / HISTORY_FILE, History)

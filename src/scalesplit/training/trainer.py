@@ -19,6 +19,7 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.execution import ranks, storage
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
+from scalesplit.files import user_path
 from scalesplit.hardware import choose_device
 from scalesplit.memory import Budget
 from scalesplit.model.executor import SUM_BLOCK
@@ -63,9 +64,9 @@ def train(
     planning.require_positive(minutes)
     name, changes = planning.resolve(recipe, settings or {})
     data = _training_data(data)
-    folder = RunFolder(Path(out).expanduser())
+    folder = RunFolder(user_path(out))
     workspace = Workspace(Budget(memory), choose_device(device), folder.path)
-    warm_start = None if init is None else WarmStart(Path(init).expanduser())
+    warm_start = None if init is None else WarmStart(user_path(init))
     if warm_start and folder.path.exists() and folder.path.samefile(warm_start.run):
         raise ScaleSplitError(f"--out would replace {init}, which --init starts from.")
     split = splits.split_pairs(data)
@@ -114,7 +115,7 @@ def train(
         # Another command may have used the folder since the first look.
         if not look()[1]:
             work = folder.begin(run, fresh=stored is None)
-            shelved = Path(shelf).expanduser() if shelf else None
+            shelved = user_path(shelf) if shelf else None
             session = Session(data, split, run, model, work, workspace, clock, shelved)
             if tensorboard and ranks.leads():
                 session.log = stack.enter_context(tensorboard_log(work.path / TENSORBOARD_FOLDER))

@@ -8,6 +8,7 @@ import torch
 from scalesplit.data.opening import open_dataset
 from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.scoring import evaluate
+from scalesplit.files import user_path
 from scalesplit.report.document import png, write
 from scalesplit.training.trainer import train
 from scalesplit.workflows.report import build_report
@@ -29,7 +30,7 @@ class Demo(NamedTuple):
 
 def run_demo(out: str | Path, *, device: str | torch.device = "auto") -> Demo:
     """Work in the folder `out`. An earlier demo's data and training there are reused or resumed."""
-    out = Path(out).expanduser()
+    out = user_path(out)
     if out.exists() and not (out / MARKER).exists() and (out.is_file() or any(out.iterdir())):
         raise ScaleSplitError(f"{out} exists and is not a demo's folder; choose another --out.")
     out.mkdir(parents=True, exist_ok=True)

@@ -24,6 +24,7 @@ from scalesplit.execution.storage import as_model
 from scalesplit.execution.stores import numpy_dtype
 from scalesplit.execution.surrogate import Surrogate, require_members
 from scalesplit.execution.workspace import Workspace
+from scalesplit.files import user_path
 from scalesplit.memory import GIB, Budget
 from scalesplit.model.frames import Frames
 from scalesplit.progress import note, track
@@ -194,7 +195,7 @@ def write_rollouts(
 def protect_inputs(out: Path, data: Dataset, *others: str | Path | None) -> None:
     """Refuse an output that would replace the data or another file that is read."""
     protect_input(data, out)
-    for path in (Path(other).expanduser() for other in others if other is not None):
+    for path in (user_path(other) for other in others if other is not None):
         if out.exists() and path.exists() and out.samefile(path):
             raise ScaleSplitError(f"{out} would replace the input {path}; choose another name.")
 

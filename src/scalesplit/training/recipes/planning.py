@@ -9,6 +9,7 @@ from torch import nn
 
 from scalesplit.errors import ScaleSplitError
 from scalesplit.execution import ranks
+from scalesplit.files import user_path
 from scalesplit.memory import GIB
 from scalesplit.model.networks.custom import custom_networks
 from scalesplit.model.operator import Operator
@@ -37,7 +38,7 @@ def resolve(recipe: str | Path, settings: Mapping[str, Any]) -> tuple[str, dict[
     """The built-in recipe to start from, and all settings that change it."""
     changes = flattened(settings)
     if Path(recipe).suffix.lower() == ".toml":
-        changes = read_recipe_file(Path(recipe).expanduser()) | changes
+        changes = read_recipe_file(user_path(recipe)) | changes
         recipe = changes.pop("base", "default")
     if str(recipe) not in RECIPES and str(recipe) not in custom_networks():
         names = ", ".join([*RECIPES, *custom_networks()])

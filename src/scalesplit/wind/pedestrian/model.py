@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from scalesplit.errors import ScaleSplitError
-from scalesplit.files import staged
+from scalesplit.files import staged, user_path
 from scalesplit.settings import Settings, first_problem
 from scalesplit.wind.pedestrian.coverage import Coverage
 from scalesplit.wind.pedestrian.features import describe, flatten_samples
@@ -103,7 +103,7 @@ class WindModel:
 
 def load_model(run: str | Path | None = None) -> WindModel:
     """The model in a folder that `scalesplit train-wind` wrote, or else the one that ships."""
-    folder = SHIPPED if run is None else Path(run).expanduser()
+    folder = SHIPPED if run is None else user_path(run)
     if not ((folder / CARD).is_file() and (folder / WEIGHTS).is_file()):
         raise ScaleSplitError(
             f"{folder} is no wind model: it needs the {CARD} and {WEIGHTS} that "

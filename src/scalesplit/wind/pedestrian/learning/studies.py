@@ -7,6 +7,7 @@ import numpy as np
 import xarray
 
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import user_path
 from scalesplit.wind.climate.criteria import PEAK_FACTOR
 from scalesplit.wind.pedestrian.learning.examples import Example
 from scalesplit.wind.pedestrian.site import HeightMap, require_positive
@@ -39,7 +40,7 @@ def split_studies(paths: Sequence[str | Path]) -> tuple[list[Example], list[Exam
 
 def read_study(path: str | Path) -> tuple[HeightMap, list[Example]]:
     """A site and an example for each of its winds, from a file or a folder with a wind.nc."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     path = path / "wind.nc" if path.is_dir() else path
     with xarray.open_dataset(path, engine="netcdf4") as maps:
         try:
