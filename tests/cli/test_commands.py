@@ -99,3 +99,10 @@ def test_help_does_not_load_torch():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "train" in result.stdout
     assert "torch" not in result.stderr
+
+
+def test_reading_hdf5_does_not_load_xarray(folder):
+    command = [sys.executable, "-X", "importtime", "-m", "scalesplit", "inspect", "flow.h5"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder)
+    assert "h5py" in result.stderr
+    assert "xarray" not in result.stderr

@@ -1,5 +1,7 @@
 """The `scalesplit` command."""
 
+import atexit
+import gc
 import runpy
 import sys
 from importlib.metadata import version
@@ -26,6 +28,7 @@ from scalesplit.cli import (
 )
 from scalesplit.cli.sharing import alone, shared
 from scalesplit.errors import ScaleSplitError
+from scalesplit.files import user_path
 from scalesplit.progress import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -62,13 +65,14 @@ def overview(
 ) -> None:
     """Learn a fast surrogate of 3D turbulence from a few simulation frames."""
     for module in modules or ():
-        runpy.run_path(str(module.expanduser()))
+        runpy.run_path(str(user_path(module)))
     if context.invoked_subcommand is None:
         print(version("scalesplit") if show_version else context.get_help())
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command; whatever the user can fix ends in one line and a non-zero status."""
+    _spare_full_collections()
     try:
         status = app(arguments, prog_name="scalesplit", standalone_mode=False)
     except typer.TyperException as error:
@@ -80,6 +84,16 @@ def main(arguments: list[str] | None = None) -> None:
     except _out_of_memory():
         status = _fail("Out of memory; set a lower --memory, a smaller batch or --device cpu.")
     sys.exit(status)
+
+
+def _spare_full_collections() -> None:
+    """Searching all of PyTorch's objects for garbage, as it loads and at exit, takes half a second.
+
+    Young objects are collected as often as before.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
 
 
 def _out_of_memory() -> tuple[type[Exception], ...]:

@@ -32,13 +32,13 @@ def train_wind(
         raise ScaleSplitError("Give either simulations to learn from, or --rebuild DIR.")
     if start and (from_scratch or rebuild):
         raise ScaleSplitError("--start goes with neither --from-scratch nor --rebuild.")
-    from scalesplit.files import refuse_existing
+    from scalesplit.files import refuse_existing, user_path
     from scalesplit.wind.design.extras import library
     from scalesplit.wind.pedestrian.learning import training
     from scalesplit.wind.pedestrian.learning.studies import split_studies
     from scalesplit.wind.pedestrian.model import CARD, WEIGHTS, load_model
 
-    out = out.expanduser()
+    out = user_path(out)
     for name in (CARD, WEIGHTS):
         refuse_existing(out / name, overwrite=overwrite)
     first = None if from_scratch or rebuild else load_model(start)
@@ -46,7 +46,7 @@ def train_wind(
     out.mkdir(parents=True, exist_ok=True)
     if rebuild:
         library("shapely", "Drawing the districts")
-        model = training.rebuild_model(rebuild.expanduser(), updates=updates)
+        model = training.rebuild_model(user_path(rebuild), updates=updates)
     else:
         model = training.train_model(*examples, updates=updates, start=first)
     model.save(out)

@@ -140,9 +140,11 @@ def fingerprint(data: Dataset, split: Split) -> str:
 
 
 def has_fingerprint(data: Dataset, split: Split, stored: str) -> bool:
-    """Whether `stored` is the data's fingerprint, or the weaker one that format 1 took."""
-    if stored == fingerprint(data, split):
-        return True
+    return stored == fingerprint(data, split) or has_first_fingerprint(data, stored)
+
+
+def has_first_fingerprint(data: Dataset, stored: str) -> bool:
+    """Whether `stored` is the weaker fingerprint that format 1 took of the data."""
     split = split_pairs(data, by_case=False)
     middles = {place: middle_digest(data, *place) for place in _places(data)}
     return stored == digest(repr((middles, [[p[:3] for p in part] for part in split])).encode())

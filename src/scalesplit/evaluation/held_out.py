@@ -66,7 +66,7 @@ def own_split(model: SplitModel, data: Dataset) -> splits.Split | None:
         parts = splits.split_pairs(data)
         if stored == splits.fingerprint(data, parts):
             return parts
-        if splits.has_fingerprint(data, parts, stored):
+        if splits.has_first_fingerprint(data, stored):
             return splits.split_pairs(data, by_case=False)
     return None
 

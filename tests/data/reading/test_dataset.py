@@ -1,3 +1,4 @@
+import gc
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -112,7 +113,7 @@ def test_our_own_outputs_come_back(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", [".h5", ".nc"])
 def test_threads_and_copies_read_many_files_through_few_handles(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(handles._files(), "maxsize", 3)
+    monkeypatch.setattr(handles, "MAX_OPEN", 3)
     for index in range(12):
         path = tmp_path / f"{index}{suffix}"
         if suffix == ".nc":
@@ -125,6 +126,9 @@ def test_threads_and_copies_read_many_files_through_few_handles(tmp_path, monkey
     assert_array_equal(frames, [index % 12 * FRAMES[0] for index in range(24)])
     assert sum(str(tmp_path) in file.path for file in psutil.Process().open_files()) <= 3
     assert_array_equal(pickle.loads(pickle.dumps(data)).frame(5), frames[5])
+    del data
+    gc.collect()
+    assert not any(str(tmp_path) in file.path for file in psutil.Process().open_files())
 
 
 def test_toml_as_windows_saves_it(tmp_path, monkeypatch):

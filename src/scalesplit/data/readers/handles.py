@@ -2,9 +2,10 @@
 
 import os
 import threading
+import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from functools import cache
 from typing import Any
 
 from scalesplit.data.readers.contents import Index
@@ -15,6 +16,8 @@ CHUNK_CACHE_BYTES = 2**20
 
 # Neither HDF5 nor NetCDF can be entered by two threads at once, so one lock costs nothing.
 lock = threading.RLock()
+# What each open handle has entered, and what that gave; the least recently used comes first.
+_entered: OrderedDict[object, tuple[ExitStack, Any]] = OrderedDict()
 
 
 class Handle:
@@ -22,15 +25,19 @@ class Handle:
 
     def __init__(self, context: Callable[[], AbstractContextManager[Any]]) -> None:
         self._context = context
-        self._manager: Any = None
+        self._key: object = None
 
     def get(self) -> Any:
         """What the context gave. Hold `lock` from this call to its last use."""
-        if self._manager is None:
-            from xarray.backends import CachingFileManager
-
-            self._manager = CachingFileManager(_Entered, self._context, lock=lock, cache=_files())
-        return self._manager.acquire(needs_lock=False).value
+        if self._key is None:
+            self._key = object()
+            weakref.finalize(self, _drop, self._key)
+        if self._key not in _entered:
+            _keep(MAX_OPEN - 1)
+            stack = ExitStack()
+            _entered[self._key] = stack, stack.enter_context(self._context())
+        _entered.move_to_end(self._key)
+        return _entered[self._key][1]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Handle, (self._context,)
@@ -47,24 +54,29 @@ class OpenedArray:
             return self._handle.get()[index]
 
 
-class _Entered(ExitStack):
-    def __init__(self, context: Callable[[], AbstractContextManager[Any]]) -> None:
-        super().__init__()
-        self.value = self.enter_context(context())
+def _keep(count: int) -> None:
+    while len(_entered) > count:
+        _, (stack, _) = _entered.popitem(last=False)
+        stack.close()
 
 
-@cache
-def _files() -> Any:
-    from xarray.backends.lru_cache import LRUCache
+def _drop(key: object) -> None:
+    """The garbage collector must not wait for another thread; the file then ages out instead."""
+    if lock.acquire(blocking=False):
+        try:
+            if key in _entered:
+                _entered.pop(key)[0].close()
+        finally:
+            lock.release()
 
-    files: Any = LRUCache(MAX_OPEN, on_evict=lambda _, file: file.close())
 
-    def close_all() -> None:
-        """A child must not share file positions, or inherit the lock from another thread."""
-        lock.acquire()
-        files.maxsize, files.maxsize = 0, MAX_OPEN
+def _before_fork() -> None:
+    """A child must not share file positions, or inherit the lock from another thread."""
+    lock.acquire()
+    _keep(0)
 
-    if hasattr(os, "register_at_fork"):
-        release = lock.release
-        os.register_at_fork(before=close_all, after_in_parent=release, after_in_child=release)
-    return files
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release
+    )
