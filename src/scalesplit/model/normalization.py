@@ -33,7 +33,7 @@ class Scaling(nn.Module):
         return values.float() * torch.where(self.scale > 0, self.scale, torch.inf).reciprocal()
 
     def inverse(self, values: Tensor) -> Tensor:
-        return torch.addcmul(self.mean, values.to(self.mean.dtype), self.scale.to(self.mean.dtype))
+        return values.to(self.mean.dtype) * self.scale + self.mean
 
     def assign(self, mean: Tensor, variance: Tensor, floor: Tensor) -> None:
         scale = variance.clamp(min=0).sqrt()

@@ -35,14 +35,18 @@ def test_a_block_of_cells_depends_on_its_halo_alone(depth, sweep, fold, start):
     torch.testing.assert_close(alone, within, rtol=1e-3, atol=1e-3)
 
 
-@given(seed=st.integers(0, 99), reach=st.integers(1, 3), fold=st.integers(1, 2))
-def test_sweeps_sample_where_scipy_does(seed, reach, fold):
+@given(
+    seed=st.integers(0, 99), reach=st.integers(1, 3), fold=st.integers(1, 2), learning=st.booleans()
+)
+def test_sweeps_sample_where_scipy_does(seed, reach, fold, learning):
     generator = np.random.default_rng(seed)
     shape = np.array([3, 4, 2])
     state = generator.normal(size=(2, *(fold * shape + 2 * reach)))
     shifts = generator.normal(size=(2, *shape, 6))
-    windows = Windows(torch.tensor(state).float()[..., None], fold)
-    actual = windows.upstream_differences(torch.tensor(shifts), reach)[1].unflatten(-1, (2, -1))
+    with torch.set_grad_enabled(learning):
+        windows = Windows(torch.tensor(state).float()[..., None], fold)
+    differences = windows.upstream_differences(torch.tensor(shifts), reach)[1]
+    actual = (differences @ windows.arranged(torch.eye(2 * fold**3)).T).unflatten(-1, (2, -1))
     for head, (index, offset) in itertools.product(range(2), enumerate(np.ndindex(*[fold] * 3))):
         aims = shifts[1, ..., 3 * head : 3 * head + 3]
         cells = reach * np.tanh(DISPLACEMENT_SCALE * aims / reach)

@@ -125,7 +125,7 @@ def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
 
 def convolved(
     values: Float[Tensor, "batch x y z input"],
-    kernel: Float[Tensor, "output side side side _input"],
+    kernel: Float[Tensor, "output _side_x _side_y _side_z _input"],
     bias: Tensor | None = None,
     stride: int = 1,
     groups: int = 1,

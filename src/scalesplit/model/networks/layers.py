@@ -97,6 +97,7 @@ class Sweep(nn.Module):
         differences = windows.upstream_differences(self.aim(hidden), reach)
         # The weight's columns run by value and then by head.
         weight = self.lift.weight.unflatten(1, (-1, self.heads)).mT.flatten(1)
+        weight = windows.arranged(weight)
         return self.lift(differences.to(hidden.dtype), weight) + hidden, differences
 
 

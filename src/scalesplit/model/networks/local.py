@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from scalesplit.grid.grid import Shape
+from scalesplit.model.frames import is_traced
 from scalesplit.model.networks.backbone import Backbone, Edges, InputSpec, NetworkSettings
 from scalesplit.model.networks.layers import (
     Block,
@@ -126,8 +127,8 @@ class LocalNetwork(Backbone):
             hidden = block(hidden if edges is None else self._within(hidden, edges, index))
             hidden = self.refinements[index](hidden)
         output = self.project(hidden)
-        if self.shortcut is not None:
-            found = self.shortcut(upstream)
+        if self.shortcut is not None and windows is not None:
+            found = self.shortcut(upstream, windows.arranged(self.shortcut.weight))
             margins = ((found.shape[axis] - output.shape[axis]) // 2 for axis in (1, 2, 3))
             output = output + found[:, *(slice(margin, -margin or None) for margin in margins)]
         return self._unfolded(output)
@@ -165,7 +166,12 @@ class LocalNetwork(Backbone):
     def _unfolded(self, output: Hidden) -> Tensor:
         batch, *blocks, _ = output.shape
         output = output.float().view(batch, *blocks, self.channels, *[self.fold] * 3)
-        output = output.permute(0, 4, 1, 5, 2, 6, 3, 7)
+        if self.fold == 2 and output.is_cpu and not (is_traced() or torch.compiler.is_compiling()):
+            # Two neighbours along z move as one complex number, in a third of the time.
+            pairs = torch.view_as_complex(output).permute(0, 4, 1, 5, 2, 6, 3)
+            output = torch.view_as_real(pairs.contiguous())
+        else:
+            output = output.permute(0, 4, 1, 5, 2, 6, 3, 7)
         return output.reshape(batch, self.channels, *(self.fold * count for count in blocks))
 
     def with_halo(self, values: Hidden) -> Hidden:
