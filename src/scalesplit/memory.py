@@ -37,7 +37,9 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         library = ctypes.CDLL(None)
-        library.mallopt(mmap_threshold, 32 * MIB)
+        # A region of 128³ cells fits the second size, which older versions of glibc refuse.
+        for size in 32 * MIB, 64 * MIB:
+            library.mallopt(mmap_threshold, size)
         library.mallopt(trim_threshold, 512 * MIB)
 
 
