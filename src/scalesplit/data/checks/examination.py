@@ -157,8 +157,8 @@ def _slow_layout(data: Dataset) -> Iterator[Diagnostic]:
     chunk = max((getattr(array, "chunks", None) or (1,) for array in arrays), key=math.prod)
     if math.prod(chunk) >= SLOW_CHUNK:
         message = (
-            f"Reading any patch unpacks whole chunks of {' × '.join(map(str, chunk))}, which is "
-            "slow and takes their memory; `scalesplit convert` rewrites the data for patch reads."
+            f"Its chunks of {' × '.join(map(str, chunk))} are unpacked whole, which takes time and "
+            "their memory; `scalesplit convert` rewrites the data for patch reads."
         )
         yield Diagnostic("slow_layout", message, is_problem=False)
 

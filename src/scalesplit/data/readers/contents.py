@@ -43,10 +43,14 @@ class LazyArray(Protocol):
     def __getitem__(self, index: Index, /) -> Any: ...
 
 
+def _single(position: int) -> range:
+    return range(position, position + 1)
+
+
 def spans_of(index: Index, shape: tuple[int, ...]) -> tuple[list[range], Index]:
     """The box that `index` asks for, and the index that removes its integers' axes from the box."""
     spans = [
-        range(size)[entry] if isinstance(entry, slice) else range(entry, entry + 1)
+        range(size)[entry] if isinstance(entry, slice) else _single(range(size)[entry])
         for entry, size in zip(index, shape, strict=True)
     ]
     return spans, tuple(slice(None) if isinstance(entry, slice) else 0 for entry in index)

@@ -10,19 +10,22 @@ import h5py
 import numpy as np
 
 from scalesplit.data.readers import cf, handles
-from scalesplit.data.readers.contents import MAX_FRAMES, absurd, require_plausible
+from scalesplit.data.readers.chunks import unpacked_once
+from scalesplit.data.readers.contents import MAX_FRAMES, Index, absurd, require_plausible
 from scalesplit.data.readers.stored import Stored
 from scalesplit.errors import ScaleSplitError
 
 _WORDS = ("_Unsigned", "axis", "units", "calendar", "positive", "standard_name", "long_name")
 
 
-class Hdf5Array(handles.OpenedArray):
+class Hdf5Array:
     def __init__(self, dataset: h5py.Dataset) -> None:
         path = Path(os.fsdecode(h5py.h5f.get_name(dataset.id)))
         handle = handles.Handle(partial(_open_dataset, path, dataset.name))
-        super().__init__(handle, dataset.shape, dataset.dtype)
+        self.shape, self.dtype = dataset.shape, dataset.dtype
         self.chunks = dataset.chunks if dataset.compression else None
+        opened = handles.OpenedArray(handle, self.shape, self.dtype)
+        self._array = unpacked_once(opened, self.chunks)
         if dataset.compression == "unknown" and not all(
             map(h5py.h5z.filter_avail, dataset.filter_ids)
         ):
@@ -34,6 +37,9 @@ class Hdf5Array(handles.OpenedArray):
             _require_sources(dataset, path)
         elif not dataset.external:
             require_plausible(path, dataset.name, self.shape, path.stat().st_size)
+
+    def __getitem__(self, index: Index) -> Any:
+        return self._array[index]
 
 
 def _open_dataset(path: Path, name: str) -> nullcontext[h5py.Dataset]:

@@ -11,6 +11,7 @@ import netCDF4
 import numpy as np
 
 from scalesplit.data.readers import handles
+from scalesplit.data.readers.chunks import unpacked_once
 from scalesplit.data.readers.contents import Index, require_plausible
 from scalesplit.data.readers.stored import Container, Stored
 from scalesplit.errors import ScaleSplitError
@@ -31,7 +32,7 @@ def container(path: Path) -> Container:
                 attributes.setdefault("_FillValue", dtype.type(default))
             packed = any((variable.filters() or {}).values())
             chunks = tuple(map(int, variable.chunking())) if packed else None
-            array = _NetcdfArray(handle, name, variable.shape, chunks, dtype)
+            array = unpacked_once(_NetcdfArray(handle, name, variable.shape, chunks, dtype), chunks)
             if dtype.kind != "S":
                 is_text = dtype.kind == "U"
                 arrays.append(Stored(name, array, variable.dimensions, attributes, is_text))

@@ -7,6 +7,7 @@ and a file that shrinks under a map kills the process.
 import itertools
 import math
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -32,31 +33,34 @@ class RawArray:
 
     def __getitem__(self, index: Index) -> np.ndarray:
         spans, squeeze = spans_of(index, self.shape)
-        if self.fortran_order:
-            return self._read(spans[::-1], self.shape[::-1]).T[squeeze]
-        return self._read(spans, self.shape)[squeeze]
-
-    def _read(self, spans: list[range], shape: tuple[int, ...]) -> np.ndarray:
-        """One read for each position along the outer axes, spanning the box in the inner ones."""
-        item = self.dtype.itemsize
-        strides = [item * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        counts = [len(span) for span in spans]
-        outer, length = len(shape), item
-        while outer:
-            stride, count = strides[outer - 1], counts[outer - 1]
-            longer = length + (count - 1) * stride
-            if count > 1 and (stride - length > _CALL_BYTES or longer > _MAX_READ_BYTES):
-                break
-            outer, length = outer - 1, longer
-        corner = self.offset + sum(span.start * strides[axis] for axis, span in enumerate(spans))
-        jumps = [range(0, counts[axis] * strides[axis], strides[axis]) for axis in range(outer)]
-        buffer = np.empty(length, dtype=np.uint8)
-        wanted = np.ndarray(counts[outer:], self.dtype, buffer, strides=strides[outer:])
-        values = np.empty((math.prod(counts[:outer]), *counts[outer:]), self.dtype)
+        order = slice(None, None, -1 if self.fortran_order else 1)
         with self.path.open("rb", buffering=0) as file:
-            for row, jump in enumerate(itertools.product(*jumps)):
-                file.seek(corner + sum(jump))
-                if file.readinto(buffer.data) != length:
-                    raise EOFError("it ends before its data do.")
-                values[row] = wanted
-        return values.reshape(counts)
+            values = read_spans(file, self.offset, self.shape[order], self.dtype, spans[order])
+        return (values.T if self.fortran_order else values)[squeeze]
+
+
+def read_spans(
+    file: FileIO, offset: int, shape: tuple[int, ...], dtype: np.dtype, spans: list[range]
+) -> np.ndarray:
+    """One read for each position along the outer axes, spanning the box in the inner ones."""
+    item = dtype.itemsize
+    strides = [item * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    counts = [len(span) for span in spans]
+    outer, length = len(shape), item
+    while outer:
+        stride, count = strides[outer - 1], counts[outer - 1]
+        longer = length + (count - 1) * stride
+        if count > 1 and (stride - length > _CALL_BYTES or longer > _MAX_READ_BYTES):
+            break
+        outer, length = outer - 1, longer
+    corner = offset + sum(span.start * strides[axis] for axis, span in enumerate(spans))
+    jumps = [range(0, counts[axis] * strides[axis], strides[axis]) for axis in range(outer)]
+    buffer = np.empty(length, dtype=np.uint8)
+    wanted = np.ndarray(counts[outer:], dtype, buffer, strides=strides[outer:])
+    values = np.empty((math.prod(counts[:outer]), *counts[outer:]), dtype)
+    for row, jump in enumerate(itertools.product(*jumps)):
+        file.seek(corner + sum(jump))
+        if file.readinto(buffer.data) != length:
+            raise EOFError("it ends before its data do.")
+        values[row] = wanted
+    return values.reshape(counts)

@@ -1,5 +1,6 @@
 """VTK's XML files, through VTK's readers, which can read a sub-extent of one array."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,21 +13,28 @@ from vtkmodules import vtkIOXML
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from scalesplit.data.readers import handles, vtk_grid
-from scalesplit.data.readers.contents import Contents, Index, require_plausible, spans_of
+from scalesplit.data.readers.chunks import unpacked_once
+from scalesplit.data.readers.contents import Contents, Index, LazyArray, require_plausible, spans_of
 from scalesplit.data.readers.vtk_objects import arrays_in, field_data, lines_of, watching
+
+_CHUNK_VALUES = 2**18
 
 
 def describe(path: Path, kind: str, wanted: Sequence[str] | None) -> Contents:
     with watching(), _open(path, kind) as reader:
         whole = list(reader.GetOutputInformation(0).Get(reader.GetExecutive().WHOLE_EXTENT()))
+        compressed = reader.GetXMLParser().GetCompressor() is not None
     sizes = (np.diff(whole)[::-2] + 1).tolist()
     require_plausible(path, "WholeExtent", tuple(sizes), path.stat().st_size)
     vtk_grid.require_volume(path, sizes[::-1])
 
-    def lazy(name: str | None, width: int, dtype: np.dtype, cells: int = 0) -> _XmlArray:
+    def lazy(name: str | None, width: int, dtype: np.dtype, cells: int = 0) -> LazyArray:
         handle = handles.Handle(partial(_open, path, kind, [name] if name else []))
         shape = (*(size - cells for size in sizes), width)
-        return _XmlArray(handle, name, shape, dtype, whole[::2], cells)
+        # VTK unpacks whole planes along z.
+        chunks = (math.ceil(_CHUNK_VALUES / math.prod(shape[1:])), *shape[1:])
+        array = _XmlArray(handle, name, shape, dtype, whole[::2], cells)
+        return unpacked_once(array, chunks if compressed else None)
 
     # The last cell shows each array's width, and whether the file is all there.
     with watching():

@@ -8,6 +8,7 @@ from typing import Any
 
 import zarr
 
+from scalesplit.data.readers.chunks import unpacked_once
 from scalesplit.data.readers.contents import ALWAYS_PLAUSIBLE, require_plausible
 from scalesplit.data.readers.stored import Container, Stored
 
@@ -33,4 +34,5 @@ def _stored(name: str, array: Any) -> Stored:
     elif "_ARRAY_DIMENSIONS" in attributes and array.dtype.kind in "fi" and array.fill_value:
         attributes.setdefault("_FillValue", array.fill_value)
     dimensions = tuple(dimension or "" for dimension in names or ())
+    array = unpacked_once(array, array.chunks)
     return Stored(name, array, dimensions, attributes, is_text=array.dtype.kind in "UTO")
