@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from scalesplit.data.fields import channel_names
 from scalesplit.errors import ScaleSplitError
@@ -32,6 +33,19 @@ MOST_PATCHES = 1000
 MOST_CELLS = 320**3
 
 
+class _WithoutIdleCasts(TorchFunctionMode):
+    """Casts that change nothing are a quarter of a step's operations, all slow to export."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        if function is Tensor.to or function is Tensor.float:
+            values, *wanted = arguments
+            if not keywords and (wanted or [torch.float32]) in ([values.dtype], [values.device]):
+                return values
+        return function(*arguments, **keywords or {})
+
+
 class _Step(nn.Module):
     def __init__(self, model: Surrogate) -> None:
         super().__init__()
@@ -44,7 +58,8 @@ class _Step(nn.Module):
         if "parameters" in inputs:
             names = self.model.problem.varied
             given["parameters"] = dict(zip(names, inputs["parameters"].unbind(), strict=True))
-        return self.model(inputs["state"], extrapolate=True, **given)
+        with _WithoutIdleCasts():
+            return self.model(inputs["state"], extrapolate=True, **given)
 
 
 def export(model: Surrogate | str | Path, out: str | Path, *, overwrite: bool = False) -> float:
@@ -78,8 +93,10 @@ def export(model: Surrogate | str | Path, out: str | Path, *, overwrite: bool = 
                 output_names=["next_state"],
                 opset_version=OPSET,
                 verbose=False,
+                optimize=False,
             )
-        assert program is not None
+            assert program is not None
+            _simplify(program)
         _describe(program, model)
         partial.write_bytes(program.model_proto.SerializeToString())
         session = onnxruntime.InferenceSession(partial, providers=["CPUExecutionProvider"])
@@ -138,6 +155,18 @@ def _difference(actual: np.ndarray, expected: np.ndarray, state: np.ndarray) -> 
 
     scale = size(expected - state) + np.finfo(np.float32).eps / TOLERANCE * size(expected)
     return float(np.max(size(actual - expected) / np.maximum(scale, np.finfo(float).tiny)))
+
+
+def _simplify(program: torch.onnx.ONNXProgram) -> None:
+    """The exporter's own passes take several times as long, and runtimes repeat them anyway."""
+    from onnxscript import optimizer, rewriter
+    from onnxscript.rewriter.rules.common import remove_optional_bias_from_conv_rule
+
+    optimizer.inline(program.model)
+    optimizer.fold_constants(program.model, onnx_shape_inference=True)
+    # The exporter gives a 3D convolution without a bias one of the wrong shape.
+    rewriter.rewrite(program.model, [remove_optional_bias_from_conv_rule])
+    optimizer.remove_unused_nodes(program.model)
 
 
 def _describe(program: torch.onnx.ONNXProgram, model: Surrogate) -> None:
