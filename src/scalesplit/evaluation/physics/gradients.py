@@ -83,7 +83,10 @@ def gradient_samples(
         touched = _along_each_axis(solid, [matrix.abs() for matrix in matrices], reach)
         fluid = solid[0, core, core, core].flatten() == 0
         clear = fluid & (touched.sum((0, 1)) == 0)
-        yield Samples(vector[:, fluid], volume[fluid], gradient[..., clear], volume[clear])
+        # Indexed by a mask, these would come out with the components interleaved, and slowly.
+        fluid, clear = fluid.nonzero()[:, 0], clear.nonzero()[:, 0]
+        gradient = gradient.flatten(0, 1).index_select(1, clear).unflatten(0, (3, 3))
+        yield Samples(vector.index_select(1, fluid), volume[fluid], gradient, volume[clear])
 
 
 def _along_each_axis(

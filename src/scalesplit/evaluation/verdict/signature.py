@@ -127,8 +127,9 @@ class Signer:
         for region in blocks(frames.grid.shape, BLOCK_CELLS):
             change = frames.read(0, region).cpu() - before.read(0, region).cpu()
             fluid = fluid_in(self.solids, region, CPU)
-            change = change.flatten(1) if fluid is None else change[:, fluid]
-            squares, cells = squares + change.double().square_().sum(1), cells + change.shape[1]
+            change = change if fluid is None else torch.where(fluid, change, 0)
+            squares += change.flatten(1).double().square_().sum(1)
+            cells += change[0].numel() if fluid is None else int(fluid.sum())
         return (squares / cells).numpy()
 
     def _spectra(
