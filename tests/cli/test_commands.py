@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import weakref
 
 import h5py
 import numpy as np
@@ -10,6 +11,7 @@ from toy_flows import FIELDS, drifting
 import scalesplit
 from scalesplit.cli.main import main
 from scalesplit.data.writers.series import create_series
+from scalesplit.workflows.predict import Forecast, write_forecast
 
 QUICK = "--recipe paper --set parent_training.steps=3 --set pretraining.steps=3"
 QUICK += " --set fine_tuning.steps=3"
@@ -51,6 +53,21 @@ def test_evaluate_prints_json_alone_on_stdout(capsys):
     assert json.loads(capsys.readouterr().out) == scalesplit.evaluate(scalesplit.load("run"))
     assert status("evaluate run flow.h5") == 0
     assert "velocity_x" in capsys.readouterr().out
+
+
+def test_predict_reads_its_start_once_and_then_frees_it(tmp_path, monkeypatch):
+    reads, read = [], scalesplit.Dataset.read
+    forecast = Forecast("run", "flow.h5")
+    monkeypatch.setattr(scalesplit.Dataset, "read", lambda *given: reads.append(1) or read(*given))
+    write_forecast(forecast, tmp_path / "out.h5", 3, 2, None, 0, overwrite=False)
+    assert len(reads) == 1
+    np.testing.assert_array_equal(
+        scalesplit.open_dataset(tmp_path / "out.h5").frame(0), drifting()[3]
+    )
+    start = forecast.start(3)
+    copy = weakref.ref(start.state.ahead)
+    list(forecast.frames(start, 2))
+    assert copy() is None
 
 
 def test_the_well_opens_a_rollout_from_a_single_frame(tmp_path):

@@ -88,7 +88,12 @@ class Start:
 
 
 def start_from(
-    model: SplitModel, data: Dataset, trajectory: int, frame: int, limits: Limits | None
+    model: SplitModel,
+    data: Dataset,
+    trajectory: int,
+    frame: int,
+    limits: Limits | None,
+    workspace: Workspace | None = None,
 ) -> Start:
     """From a frame of data that `matching` has fitted to the model, checked against `limits`."""
     count, problem = data.frame_count(trajectory), model.problem
@@ -121,6 +126,8 @@ def start_from(
         forcing if problem.forcing else None,
         len(chain) - 1 if problem.forcing else None,
     )
+    if workspace is not None:
+        workspace.read_ahead(start.state)
     if limits is not None:
         solids = data.statics.mask(trajectory)
         if problem.has_solids:

@@ -32,8 +32,12 @@ class StoredFrames(Frames):
     ) -> None:
         super().__init__(grid, count, channels, dtype)
         self.load = load
+        # A copy in memory, which serves reads until a workspace takes it over.
+        self.ahead: Frames | None = None
 
     def read(self, row: int, region: Region) -> Values:
+        if self.ahead is not None:
+            return self.ahead.read(row, region)
         values = np.require(self.load(row, region), numpy_dtype(self.dtype), ["C", "W"])
         return torch.from_numpy(values)
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from scalesplit.execution import ranks
-from scalesplit.execution.stores import ScratchFrames
+from scalesplit.execution.stores import ScratchFrames, StoredFrames
 from scalesplit.grid.grid import Grid
 from scalesplit.grid.regions import Region, blocks
 from scalesplit.memory import GIB, MIB, Budget, keep_freed_memory
@@ -71,6 +71,9 @@ class Workspace(Executor):
         """A copy that is quicker to cut from if there is room, else the frames themselves."""
         if isinstance(frames, HeldFrames | UniformFrames):
             return frames
+        if isinstance(frames, StoredFrames) and frames.ahead is not None:
+            ahead, frames.ahead = frames.ahead, None
+            return ahead
         held = self._try_holding(frames.grid, frames.count, frames.channels, frames.dtype)
         if held is None:
             return frames
@@ -78,6 +81,11 @@ class Workspace(Executor):
             for region in blocks(frames.grid.shape, 8 * SUM_BLOCK):
                 held.write(row, region, frames.read(row, region))
         return held
+
+    def read_ahead(self, frames: Frames) -> None:
+        """Read now what `hold` will. Unlike held frames, these free the copy once it is taken."""
+        if isinstance(frames, StoredFrames) and (held := self.hold(frames)) is not frames:
+            frames.ahead = held
 
     def collect(
         self,

@@ -53,7 +53,9 @@ class Forecast:
         self.model_interval = self.interval = self._interval()
 
     def start(self, frame: int) -> Start:
-        return start_from(self.model, self.data, self.trajectory, frame, self.limits)
+        return start_from(
+            self.model, self.data, self.trajectory, frame, self.limits, self.workspace
+        )
 
     def frames(self, start: Start, steps: int) -> Iterator[Frames]:
         """The predicted frames. What the caller writes into one, the next step starts from."""
