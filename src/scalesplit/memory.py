@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import platform
 import re
 from collections.abc import Iterator
@@ -27,19 +26,16 @@ def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
-@functools.cache
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks instead of returning them to the system at once.
+def keep_freed_memory(largest: int = 32 * MIB) -> None:
+    """Have glibc reuse freed blocks up to this size instead of returning them to the system.
 
     A network frees and takes back the same hundreds of megabytes on every call, and faulting them
-    in again took a third of its time. The peak does not change.
+    in again took a third of its time. With larger blocks than the default, training's peak grows.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         library = ctypes.CDLL(None)
-        # A region of 128³ cells fits the second size, which older versions of glibc refuse.
-        for size in 32 * MIB, 64 * MIB:
-            library.mallopt(mmap_threshold, size)
+        library.mallopt(mmap_threshold, largest)
         library.mallopt(trim_threshold, 512 * MIB)
 
 

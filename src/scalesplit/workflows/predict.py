@@ -25,7 +25,7 @@ from scalesplit.execution.stores import numpy_dtype
 from scalesplit.execution.surrogate import Surrogate, require_members
 from scalesplit.execution.workspace import Workspace
 from scalesplit.files import user_path
-from scalesplit.memory import GIB, Budget
+from scalesplit.memory import GIB, MIB, Budget, keep_freed_memory
 from scalesplit.model.frames import Frames
 from scalesplit.progress import note, track
 
@@ -49,6 +49,8 @@ class Forecast:
         self.model = model.on(self.data.grid_of(trajectory))
         self.limits = Limits(extrapolate)
         self.workspace = Workspace(Budget(memory), model.device, scratch)
+        # A large grid's regions are just over the default. An older glibc ignores this size.
+        keep_freed_memory(64 * MIB)
         # The step that the model takes, and the time between the frames that are given out.
         self.model_interval = self.interval = self._interval()
 
