@@ -5,6 +5,7 @@ FOLDER holds the simulations of `scalesplit train-wind --rebuild FOLDER`.
 
 import argparse
 import dataclasses
+import itertools
 import time
 from pathlib import Path
 
@@ -12,9 +13,13 @@ import numpy as np
 
 from scalesplit.wind.pedestrian import HeightMap, WindModel, load_model
 from scalesplit.wind.pedestrian.learning import scores
-from scalesplit.wind.pedestrian.learning.district_set import HELD_OUT_BELOW, load_part
+from scalesplit.wind.pedestrian.learning.district_set import (
+    HELD_OUT_BELOW,
+    example_path,
+    load_part,
+    part_of,
+)
 from scalesplit.wind.pedestrian.learning.examples import Example
-from scalesplit.wind.pedestrian.les.averaging import simulate_roofs
 from scalesplit.wind.pedestrian.network import approach_statistics
 from scalesplit.wind.pedestrian.similarity import level_weights
 
@@ -24,9 +29,23 @@ def approach(example: Example) -> np.ndarray:
     return (levels @ level_weights(example.level, 1))[:, None, None] * np.ones(example.ground.shape)
 
 
-def again(example: Example) -> np.ndarray:
-    statistics = simulate_roofs(example.roofs, example.roughness, seed=10_000)
-    return dataclasses.replace(example, statistics=statistics).truth
+def single_runs(folder: Path, *, again: bool) -> list[tuple[Example, Example]]:
+    """One of the two simulations of each test district, before and after its change."""
+    numbers = [number for number in range(HELD_OUT_BELOW) if part_of(number) == "test"]
+    before, after = (
+        [Example.load(example_path(folder, one, changed=changed, again=again)) for one in numbers]
+        for changed in (False, True)
+    )
+    return list(zip(before, after, strict=True))
+
+
+def show_scatter(predict: scores.Predictor, folder: Path) -> None:
+    """Against single simulations, the model can be compared with the LES itself."""
+    first, second = (single_runs(folder, again=again) for again in (False, True))
+    twins = dict(zip(itertools.chain(*first), itertools.chain(*second), strict=True))
+    for name, rival in ("model", predict), ("the second LES", lambda one: twins[one].truth):
+        show(f"{name}, against the first LES alone", rival, [before for before, _ in first])
+        print(f"  its change has the right sign on {scores.sign_agreement(rival, first):.1%}")
 
 
 def show(name: str, predict: scores.Predictor, examples: list[Example]) -> None:
@@ -48,11 +67,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", type=Path, help="A trained model; by default the shipped one.")
-    parser.add_argument("--noise", type=int, default=0, help="Simulate so many districts again.")
     options = parser.parse_args()
     model, folder = load_model(options.model), options.folder.expanduser()
-    training, test = (load_part(folder, HELD_OUT_BELOW, part) for part in ("training", "test"))
-    pairs = list(zip(test, load_part(folder, HELD_OUT_BELOW, "test", changed=True), strict=True))
+    training, test = (load_part(folder, part, HELD_OUT_BELOW) for part in ("training", "test"))
+    pairs = list(zip(test, load_part(folder, "test", HELD_OUT_BELOW, changed=True), strict=True))
     usual = np.median(np.hstack([one.truth[:, one.streets] for one in training]), axis=1)
     predict = scores.predictor(model)
 
@@ -67,8 +85,7 @@ def main() -> None:
         vars(one)["streets"] = one.ground
     show("model, on the whole map", predict, whole)
     show("the approach wind, on the whole map", approach, whole)
-    if options.noise:
-        show(f"the LES with other eddies, {options.noise} districts", again, test[: options.noise])
+    show_scatter(predict, folder)
     each = [scores.speed_errors(predict, [one])["mean_error"] for one in test]
     print("The mean speed's error by district:", *(f"{error:.0%}" for error in each))
     print(scores.measure(model, test, pairs))

@@ -23,7 +23,7 @@ def train_wind(
         Option(help="Make the shipped model again; its simulations are kept here.", metavar="DIR"),
     ] = None,
     updates: Annotated[
-        int | None, Option(help="Training steps; about ten take a second.", min=1)
+        int | None, Option(help="Training steps; about six take a second.", min=1)
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a model in --out.")] = False,
 ) -> None:

@@ -60,13 +60,23 @@ def test_open_shares_add_up_to_a_buildings_frontal_and_plan_area():
 def test_empty_ground_keeps_the_log_law_and_its_turbulence(roughness, monkeypatch):
     z = Mesh.around(np.ones((1, 1))).z
     mesh = Mesh(Axis(np.arange(51.0)), Axis(np.arange(30.0)), z)
-    monkeypatch.setattr(Mesh, "around", lambda roofs: mesh)
+    monkeypatch.setattr(Mesh, "around", lambda roofs, cell: mesh)
     monkeypatch.setattr(averaging, "SPIN_UP", 50)
     statistics = averaging.simulate_roofs(sampled(np.zeros((50, 29))), roughness, duration=160)
     mean, deviation = statistics[:2, :, 35:45, 4:-4].mean(axis=(2, 3))
     assert np.allclose(mean, log_profile(LEVELS, roughness, 8), rtol=0.08)
     friction = KARMAN / np.log1p(8 / roughness)
     assert np.allclose(deviation[1:] / friction, 2.4, rtol=0.25)
+
+
+def test_a_draft_resembles_the_full_simulation():
+    roofs = np.zeros((16, 16))
+    roofs[5:9, 5:11] = 8
+    draft = averaging.simulate_roofs(sampled(roofs), 0.02, duration=200, cell=2)[0, 1]
+    full = averaging.simulate_roofs(sampled(np.kron(roofs, np.ones((2, 2)))), 0.02, duration=200)
+    full = full[0, 1].reshape(16, 2, 16, 2).mean(axis=(1, 3))[roofs == 0]
+    assert abs(draft[roofs == 0] - full).mean() < 0.2 * full.mean()
+    assert np.corrcoef(draft[roofs == 0], full)[0, 1] > 0.8
 
 
 def test_air_goes_round_a_block_without_leaking():

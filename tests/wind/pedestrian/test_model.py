@@ -12,9 +12,10 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.wind.pedestrian import HeightMap, load_model, simulate_site
 from scalesplit.wind.pedestrian.learning import district_set
 from scalesplit.wind.pedestrian.learning.batches import Sampler
-from scalesplit.wind.pedestrian.learning.districts import draw_district
+from scalesplit.wind.pedestrian.learning.districts import District, draw_district
 from scalesplit.wind.pedestrian.learning.examples import Example
 from scalesplit.wind.pedestrian.learning.studies import read_study
+from scalesplit.wind.pedestrian.learning.training import train_model
 from scalesplit.wind.pedestrian.les.approach import log_profile
 from scalesplit.wind.pedestrian.les.mesh import LEVELS
 from scalesplit.wind.pedestrian.model import CARD, SHIPPED, WEIGHTS
@@ -94,18 +95,46 @@ def test_districts_are_repeatable_and_a_change_is_local():
     assert district_set.part_of(9) == "test"
 
 
-def test_windows_keep_the_log_law_and_mirror_the_cross_wind():
-    roofs = np.zeros((140, 110, 4, 4), np.float32)
-    roofs[66:74, 50:60] = 6
-    statistics = np.zeros((5, 5, 140, 110), np.float32)
+@pytest.mark.parametrize("cell", [1, 2])
+def test_windows_are_similar_to_their_example(cell):
+    roofs = np.zeros((240 // cell, 180 // cell, 4, 4), np.float32)
+    roofs[110 // cell : 130 // cell, 70 // cell : 90 // cell] = 10
+    statistics = np.zeros((5, 5, *roofs.shape[:2]), np.float32)
     statistics[0] = log_profile(LEVELS, 0.05, 8)[:, None, None]
-    statistics[3] = np.arange(110) - 54.5
-    sampler = Sampler([Example(roofs, 0.05, LEVELS, statistics)], seed=0)
-    for _ in range(8):
-        roughness, weights, values = (part[0] for part in sampler.draw(1)[2:5])
+    statistics[3] = cell * (np.arange(180 // cell) + 0.5) - 80
+    sampler = Sampler([Example(roofs, 0.05, LEVELS, statistics, cell)], 0, torch.float32)
+    for _ in range(6):
+        street, site, values, _, roughness, weights, _ = (part[0] for part in sampler.draw())
         exact = weights @ torch.tensor(log_profile(LEVELS, float(roughness), 8)).float()
         assert torch.allclose(values[0, :, 0, 0], exact, rtol=0.01)
+        # The plan, the heights and the roughness all grow by one factor.
+        zoom = float(roughness) / 0.05
+        assert float(street[0].sum()) ** 0.5 == pytest.approx(20 * zoom, rel=0.02)
+        assert 16 * float(site[-1].max()) == pytest.approx(10 * zoom, rel=1e-3)
+        # The cross wind parts at the building's middle, also in a mirror.
+        cover = street[0].sum(0)
+        middle = float(cover @ (torch.arange(len(cover)) + 0.5) / cover.sum())
+        assert cell * int((values[3, 0, 0] < 0).sum()) == pytest.approx(middle, abs=cell)
         assert values[3, 0, 0, -1] > values[3, 0, 0, 0]
+
+
+def test_a_rebuild_simulates_what_is_missing_and_keeps_drafts_for_training(tmp_path, monkeypatch):
+    def simulate(roofs, roughness, *, seed, duration, cell):
+        seeds.append(seed)
+        return np.full((5, 5, *roofs.shape[:2]), 1 + seed % 2000 // 1000, np.float32)
+
+    seeds, small = [], District(town(), 0.1, town(40))
+    monkeypatch.setattr(district_set, "simulate_roofs", simulate)
+    monkeypatch.setattr(district_set, "choose_district", lambda number: small)
+    for drafts in (1, 2):
+        district_set.simulate_districts(tmp_path, 10, drafts)
+    assert seeds == [*range(9), 1008, 9, 1009, 9, 1009, 10_000, 10_001]
+    training = district_set.load_part(tmp_path, "training", 10, 2)
+    assert [one.cell for one in training] == [1] * 8 + [2] * 2
+    assert training[-1].roofs.max() == training[0].roofs.max() == 12
+    [test] = district_set.load_part(tmp_path, "test", 10, 2, changed=True)
+    assert test.roofs.max() == 16 and (test.statistics == 1.5).all()
+    assert train_model(training, [test], updates=2).card.format_version == 2
 
 
 def write_study(path, model, site, factor=1.0, **attributes):

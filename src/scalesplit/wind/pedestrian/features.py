@@ -25,6 +25,9 @@ WAYS = (*SIDES, *DIAGONALS, (2, 1), (2, -1))
 REACH, REACH_PER_HEIGHT, FADE = 50.0, 10.0, 30.0
 STREET_CHANNELS = 4
 SITE_CHANNELS = 3 * len(WAYS) + 18
+# The channel that takes each one's place when the site is mirrored across the wind.
+SITE_TWINS = [3 * WAYS.index((x, -y)) + part for x, y in WAYS for part in range(3)]
+SITE_TWINS += range(len(SITE_TWINS), SITE_CHANNELS)
 
 
 class Features(NamedTuple):

@@ -16,19 +16,22 @@ from scalesplit.files import staged, user_path
 from scalesplit.settings import Settings, first_problem
 from scalesplit.wind.pedestrian.coverage import Coverage
 from scalesplit.wind.pedestrian.features import describe, flatten_samples
-from scalesplit.wind.pedestrian.network import WindNetwork
+from scalesplit.wind.pedestrian.first_network import FirstNetwork
+from scalesplit.wind.pedestrian.network import Network, WindNetwork
 from scalesplit.wind.pedestrian.similarity import TurnedSite, level_weights, unit_ratio
 from scalesplit.wind.pedestrian.simulation import settle_resolution
 from scalesplit.wind.pedestrian.site import HeightMap, SpeedRatios, gust_speed, require_question
 
 SHIPPED = Path(__file__).parent / "weights"
 WEIGHTS, CARD = "wind.safetensors", "wind.json"
+NETWORKS = {kind.format_version: kind for kind in (FirstNetwork, WindNetwork)}
 
 
 class Card(Settings):
     """What is stored beside the weights."""
 
-    format_version: Literal[1] = 1
+    # It says which network the weights belong to.
+    format_version: Literal[1, 2] = 1
     coverage: Coverage
     # From the network's likely errors to half of a 90% interval, for the mean and the gust.
     interval_factors: tuple[float, float] = (1.0, 1.0)
@@ -36,7 +39,7 @@ class Card(Settings):
 
 
 class WindModel:
-    def __init__(self, network: WindNetwork, card: Card) -> None:
+    def __init__(self, network: Network, card: Card) -> None:
         self.network, self.card = network.eval(), card
 
     @property
@@ -109,10 +112,10 @@ def load_model(run: str | Path | None = None) -> WindModel:
             f"{folder} is no wind model: it needs the {CARD} and {WEIGHTS} that "
             "`scalesplit train-wind` writes."
         )
-    with torch.random.fork_rng(devices=[]):
-        network = WindNetwork()
     try:
         card = Card.model_validate_json((folder / CARD).read_bytes())
+        with torch.random.fork_rng(devices=[]):
+            network = NETWORKS[card.format_version]()
         network.load_state_dict(load_file(folder / WEIGHTS))
     except ValidationError as error:
         raise ScaleSplitError(f"{folder / CARD} is damaged: {first_problem(error)}.") from None

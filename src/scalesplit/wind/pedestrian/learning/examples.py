@@ -31,12 +31,16 @@ FASTEST = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """Lengths are in cells and speeds in the solver's unit. Unknown statistics are NaN."""
+    """Lengths are in cells and speeds in the solver's unit. Unknown statistics are NaN.
+
+    The maps of a draft have coarser cells, which are `cell` of the usual ones wide.
+    """
 
     roofs: Float[np.ndarray, "x y sample sample"]
     roughness: float
     levels: Float[np.ndarray, " level"]
     statistics: Float[np.ndarray, "5 level x y"]
+    cell: int = 1
 
     @classmethod
     def from_maps(
@@ -78,16 +82,12 @@ class Example:
     @cached_property
     def streets(self) -> Bool[np.ndarray, "x y"]:
         """The ground near buildings, where the wind is hardest to predict."""
-        return self.ground & (distance_transform_edt(~self.roofs.any(axis=(2, 3))) <= STREET_REACH)
+        distances = distance_transform_edt(~self.roofs.any(axis=(2, 3)), self.cell)
+        return self.ground & (distances <= STREET_REACH)
 
     @cached_property
     def has_flow(self) -> bool:
         return bool(np.isfinite(self.statistics[2:]).all())
-
-    @cached_property
-    def filled(self) -> Float[np.ndarray, "5 level x y"]:
-        """Statistics that are safe to interpolate next to a wall."""
-        return np.nan_to_num(fill_gaps(self.statistics, ~self.ground))
 
     @property
     def level(self) -> float:
@@ -108,6 +108,7 @@ class Example:
                 roughness=self.roughness,
                 levels=self.levels,
                 statistics=self.statistics.astype(np.float16),
+                cell=self.cell,
             )
 
     @classmethod
@@ -121,6 +122,7 @@ class Example:
                     float(stored["roughness"]),
                     stored["levels"],
                     stored["statistics"].astype(np.float32),
+                    int(stored.get("cell", 1)),
                 )
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise ScaleSplitError(

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from scalesplit.errors import ScaleSplitError
 from scalesplit.hardware import choose_dtype
 from scalesplit.progress import track
+from scalesplit.training.optimizers.optimizer import Optimizer
+from scalesplit.training.recipes.recipe import Stage
 from scalesplit.wind.pedestrian.learning.batches import Sampler, Windows
 from scalesplit.wind.pedestrian.learning.examples import Example
-from scalesplit.wind.pedestrian.network import Answer, WindNetwork
+from scalesplit.wind.pedestrian.network import Answer, Network
 from scalesplit.wind.pedestrian.site import gust_speed
 
-BATCH = 2
+# The share of the updates that learn from drafts, if there are any, at the start and at the end.
+DRAFT_SHARES = (0.92, 0.72)
 WEIGHT_DECAY = 0.1
 WARM_UP = 0.03
 # The weights of the mean flow and of the likely errors, against the speeds.
@@ -21,30 +25,31 @@ FLOW_WEIGHT, ERROR_WEIGHT = 0.5, 0.03
 
 
 def fit(
-    network: WindNetwork, examples: Sequence[Example], *, updates: int, rate: float, seed: int
+    network: Network, examples: Sequence[Example], *, updates: int, rate: float, seed: int
 ) -> None:
-    sampler = Sampler(examples, seed)
-    matrices = [weight for weight in network.parameters() if weight.ndim == 2]
-    biases = [weight for weight in network.parameters() if weight.ndim == 1]
-    optimizers = (
-        torch.optim.Muon(matrices, rate, WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(biases, rate, weight_decay=0, fused=True),
-    )
     halved = choose_dtype("auto", torch.device("cpu")) == torch.bfloat16
-    for update in track(range(updates), "Training", updates):
-        windows = sampler.draw(BATCH)
-        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
-            answer = network(windows.street, windows.site, windows.roughness.numpy())
-        loss = _loss(answer, windows)
-        if not loss.isfinite():
-            raise ScaleSplitError("The training diverged; check the simulations' speeds.")
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        share = min((update + 1) / (WARM_UP * updates), 1, 1.25 * (1 - update / updates))
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate * share
+    samplers = {
+        draft: Sampler(chosen, seed, torch.bfloat16 if halved else torch.float32)
+        for draft in (False, True)
+        if (chosen := [example for example in examples if (example.cell > 1) == draft])
+    }
+    shares = np.linspace(*DRAFT_SHARES, updates) * (True in samplers)
+    drafts = np.diff(shares.cumsum() // 1, prepend=0) > 0
+    # The optimizer takes only its kind and the decay from a stage.
+    stage = Stage(share=1, batch=1, learning_rate=rate, optimizer="soap", weight_decay=WEIGHT_DECAY)
+    with Optimizer(network, stage) as optimizer:
+        for update, draft in enumerate(track(drafts.tolist(), "Training", updates)):
+            windows = samplers[draft].draw()
+            answer = network(windows.street, windows.site, windows.roughness.numpy(), draft)
+            loss = _loss(answer, windows)
+            if not loss.isfinite():
+                raise ScaleSplitError("The training diverged; check the simulations' speeds.")
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+            share = min((update + 1) / (WARM_UP * updates), 1, 1.25 * (1 - update / updates))
+            optimizer.rate.fill_(rate * share)
             optimizer.step()
-            optimizer.zero_grad()
+            optimizer.maintain(update + 1)
 
 
 def _loss(answer: Answer, windows: Windows) -> Tensor:

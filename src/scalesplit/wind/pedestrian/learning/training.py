@@ -15,9 +15,9 @@ from scalesplit.wind.pedestrian.learning.fitting import fit
 from scalesplit.wind.pedestrian.model import Card, WindModel
 from scalesplit.wind.pedestrian.network import WindNetwork
 
-RATE, FINE_TUNING_RATE = 3e-3, 4e-4
-UPDATES, FINE_TUNING_UPDATES = 7000, 500
-SHIPPED_DISTRICTS = 114
+RATE, FINE_TUNING_RATE = 2e-3, 4e-4
+UPDATES, FINE_TUNING_UPDATES = 9000, 500
+SHIPPED_DISTRICTS, SHIPPED_DRAFTS = 114, 680
 
 
 def train_model(
@@ -39,30 +39,42 @@ def train_model(
         torch.manual_seed(seed)
         network = copy.deepcopy(start.network) if start else WindNetwork()
     fit(network, training, updates=updates, rate=FINE_TUNING_RATE if start else RATE, seed=seed)
-    seen = [Coverage.of(example.roofs, example.roughness) for example in (*training, *validation)]
+    # A draft's cells are too coarse to vouch for a site.
+    seen = [
+        Coverage.of(one.roofs, one.roughness) for one in (*training, *validation) if one.cell == 1
+    ]
     coverage = Coverage.union([*seen, start.card.coverage] if start else seen)
-    misses = scores.interval_misses(WindModel(network, Card(coverage=coverage)), validation)
+    card = Card(format_version=network.format_version, coverage=coverage)
+    misses = scores.interval_misses(WindModel(network, card), validation)
     factors = np.quantile(misses, scores.COVERAGE, axis=1).tolist()
-    model = WindModel(network, Card(coverage=coverage, interval_factors=factors))
+    model = WindModel(network, card.model_copy(update={"interval_factors": tuple(factors)}))
     # These examples' coverage is right by construction, so it is no measurement.
     return _with_errors(model, scores.speed_errors(scores.predictor(model), validation))
 
 
 def rebuild_model(
-    folder: Path, *, districts: int = SHIPPED_DISTRICTS, updates: int | None = None
+    folder: Path,
+    *,
+    districts: int = SHIPPED_DISTRICTS,
+    drafts: int = SHIPPED_DRAFTS,
+    updates: int | None = None,
 ) -> WindModel:
     """Simulate the districts that `folder` lacks, train on them, and measure the test errors."""
     from scalesplit.wind.pedestrian.learning import district_set
 
-    district_set.simulate_districts(folder, districts)
+    district_set.simulate_districts(folder, districts, drafts)
     training, validation, test = (
-        district_set.load_part(folder, districts, part)
+        district_set.load_part(folder, part, districts, drafts)
         for part in ("training", "validation", "test")
     )
-    changed = district_set.load_part(folder, districts, "test", changed=True)
+    changed = district_set.load_part(folder, "test", districts, changed=True)
     model = train_model(training, validation, updates=updates)
     errors = scores.measure(model, test, list(zip(test, changed, strict=True)))
-    counts = {"training_districts": len(training), "test_districts": len(test)}
+    counts = {
+        "training_districts": len(training) - drafts,
+        "drafts": drafts,
+        "test_districts": len(test),
+    }
     return _with_errors(model, errors | counts)
 
 

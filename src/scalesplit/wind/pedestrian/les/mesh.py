@@ -46,9 +46,11 @@ class Mesh:
     x: Axis
     y: Axis
     z: Axis
+    # The width of the square cells, and of those of the map that the mesh was made for.
+    cell: int = 1
 
     @classmethod
-    def around(cls, roofs: Float[np.ndarray, "x y"]) -> "Mesh":
+    def around(cls, roofs: Float[np.ndarray, "x y"], cell: int = 1) -> "Mesh":
         """A mesh that covers the map, and leaves the buildings room on every side."""
         tallest = float(roofs.max())
         rooms = (
@@ -59,13 +61,15 @@ class Mesh:
         for axis, (before, after, growth, widest) in enumerate(rooms):
             count = roofs.shape[axis]
             built = np.flatnonzero(roofs.any(axis=1 - axis)) if tallest else np.arange(count)
-            low, high = built[0] - APRON, built[-1] + 1 + APRON
-            ahead = _growing(max(before - APRON, low), 1, growth, widest)
-            behind = _growing(max(after - APRON, count - high), 1, growth, widest)
-            axes.append(Axis(np.r_[low - ahead[::-1], np.arange(low, high + 1), high + behind]))
+            low, high = cell * built[0] - APRON, cell * (built[-1] + 1) + APRON
+            ahead, behind = (
+                _growing(max(room - APRON, rest), cell, growth**cell, widest * cell)
+                for room, rest in ((before, low), (after, cell * count - high))
+            )
+            axes.append(Axis(np.r_[low - ahead[::-1], low : high + 1 : cell, high + behind]))
         z = _growing(max(1.2 * tallest, 12), LOWEST_CELL / RISE, RISE)
         aloft = _growing(max(4 * tallest, 64) - z[-1], z[-1] - z[-2], RISE_ALOFT)
-        return cls(axes[0], axes[1], Axis(np.r_[0, z, z[-1] + aloft]))
+        return cls(axes[0], axes[1], Axis(np.r_[0, z, z[-1] + aloft]), cell)
 
 
 def _growing(length: float, width: float, growth: float, widest: float = np.inf) -> Line:

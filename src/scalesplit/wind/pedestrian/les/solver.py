@@ -79,7 +79,8 @@ class Solver:
                 "The wind simulation became unstable. Close gaps between buildings that are much "
                 "narrower than a cell, or turn the wind by a degree."
             )
-        duration = min(COURANT / float(self.approach.profile[-1]), PEAK_COURANT / crossings)
+        fastest = float(self.approach.profile[-1]) / self.mesh.cell
+        duration = min(COURANT / fastest, PEAK_COURANT / crossings)
         start = now = self.velocity
         inlet = self.approach.at(self.time + duration)
         for share, out in zip(STAGES, (*self.spares, self.spares[0]), strict=True):
@@ -125,7 +126,7 @@ class Solver:
         """Stress over squared slip between each level and the one beneath, by the log law."""
         z = self.mesh.z
         logs = np.log1p(np.r_[0, z.centres[:MIXED_LEVELS]][:, None] / roughness[:, None])
-        share = np.exp(-z.faces[:MIXED_LEVELS, None] / MIXING_HEIGHT)
+        share = np.exp(-z.faces[:MIXED_LEVELS, None] / (MIXING_HEIGHT * self.mesh.cell))
         drag = np.zeros(self.air[:2, :, :MIXED_LEVELS].shape, np.float32)
         drag[:, self.inside[0], :, self.inside[2]] = share * (KARMAN / np.diff(logs, axis=1)) ** 2
         drag *= self.air[:2, :, :MIXED_LEVELS] > 0
