@@ -20,6 +20,9 @@ from scalesplit.wind.pedestrian.site import gust_speed
 DRAFT_SHARES = (0.92, 0.72)
 WEIGHT_DECAY = 0.1
 WARM_UP = 0.03
+# Late updates also learn the simulations' scatter. So the result has this share of the weights
+# from an early point of the training.
+EARLY_SHARE, EARLY_POINT = 0.25, 5 / 18
 # The weights of the mean flow and of the likely errors, against the speeds.
 FLOW_WEIGHT, ERROR_WEIGHT = 0.5, 0.03
 
@@ -50,6 +53,10 @@ def fit(
             optimizer.rate.fill_(rate * share)
             optimizer.step()
             optimizer.maintain(update + 1)
+            if update + 1 == max(round(EARLY_POINT * updates), 1):
+                early = [weight.detach().clone() for weight in network.parameters()]
+    for weight, earlier in zip(network.parameters(), early, strict=True):
+        weight.detach().lerp_(earlier, EARLY_SHARE)
 
 
 def _loss(answer: Answer, windows: Windows) -> Tensor:

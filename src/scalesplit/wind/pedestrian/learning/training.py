@@ -15,8 +15,9 @@ from scalesplit.wind.pedestrian.learning.fitting import fit
 from scalesplit.wind.pedestrian.model import Card, WindModel
 from scalesplit.wind.pedestrian.network import WindNetwork
 
-RATE, FINE_TUNING_RATE = 2e-3, 4e-4
-UPDATES, FINE_TUNING_UPDATES = 9000, 500
+# Faster or longer fine-tuning learns a few simulations by heart, and does worse on other sites.
+RATE, FINE_TUNING_RATE = 2e-3, 1e-4
+UPDATES, FINE_TUNING_UPDATES = 9000, 150
 SHIPPED_DISTRICTS, SHIPPED_DRAFTS = 114, 680
 
 
