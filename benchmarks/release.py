@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import load_file, save_file
 
 import scalesplit
 from scalesplit.data.writers.series import create_series
@@ -94,8 +95,12 @@ def stretched_run(run: Path, side: int, data: scalesplit.Dataset) -> Path:
     """The run as if it had been trained on the large cube, with the same coarse grid."""
     copy = run.with_name(f"{run.name}-{side}")
     copy.mkdir(exist_ok=True)
-    (copy / "model.safetensors").write_bytes((run / "model.safetensors").read_bytes())
+    # A closure belongs to the trained grid, and a best estimate from one frame does not use it.
+    tensors = load_file(run / "model.safetensors")
+    kept = {name: value for name, value in tensors.items() if not name.startswith("closure.")}
+    save_file(kept, copy / "model.safetensors")
     content = json.loads((run / "model.json").read_text())
+    content["architecture"].pop("closure", None)
     grid = scalesplit.Grid.uniform(side, data.grid.spacing)
     content["problem"]["grid"]["coordinates"] = grid.coordinates
     (copy / "model.json").write_text(json.dumps(content))
@@ -103,7 +108,7 @@ def stretched_run(run: Path, side: int, data: scalesplit.Dataset) -> Path:
 
 
 def compare_commands(sides: dict[str, Path], folder: Path, flow: Path, large: list[int]) -> None:
-    """The earlier command predicts in bfloat16 where it can, so today's is asked to."""
+    """The earlier command predicts in bfloat16 where it can, and draws nothing; so does today's."""
     data, out = scalesplit.open_dataset(flow), folder / "prediction.h5"
     print("| predict | side | seconds | peak GiB |")
     for side in [None, *large]:
@@ -116,7 +121,7 @@ def compare_commands(sides: dict[str, Path], folder: Path, flow: Path, large: li
                     1,
                 )
             options = ["--steps", steps, "--out", out, "--memory", "2GiB"]
-            options += ["--precision", "bfloat16"] * (name == "new")
+            options += ["--precision", "bfloat16", "--best-estimate"] * (name == "new")
             out.unlink(missing_ok=True)
             began = time.perf_counter()
             peak = float(python(source, "-c", PEAK, "predict", run, start, *options).split()[-1])

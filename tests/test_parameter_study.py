@@ -47,7 +47,9 @@ def test_the_tutorial_runs_and_predicts_at_the_new_value(tmp_path, monkeypatch):
     assert new.parameters() == pytest.approx({"viscosity": THICKER * 0.018})
     start = scalesplit.open_dataset("family.h5").frame(7, 3)
     asked, stored = (
-        abs(model.predict(start, parameters={"viscosity": THICKER * value}) - new.frame(1)).max()
+        abs(
+            next(model.rollout(start, 1, parameters={"viscosity": THICKER * value})) - new.frame(1)
+        ).max()
         for value in (0.018, 0.021)
     )
     assert np.array_equal(new.frame(0), start)

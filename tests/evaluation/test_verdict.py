@@ -173,8 +173,10 @@ def test_a_model_that_draws_too_little_has_a_narrow_ensemble(monkeypatch):
 @pytest.mark.parametrize("updates", [1, 20])
 def test_an_undertrained_model_fails(tmp_path, updates):
     settings = {"parent": None, "fine_tuning.steps": updates, "fine_tuning.symmetries": None}
-    model = quick_train(BOX, tmp_path, "default", settings)
-    assert judged(model, BOX, 8).fails
+    model = quick_train(BOX, tmp_path, "default", settings | {"closure_steps": 20})
+    assert judged(model.best_from_one_frame(), BOX, 8).fails
+    effort = Effort(steps=1, long_steps=8, rollouts=1, pairs=2)
+    assert run_study(model, BOX, workspace(), effort).verdict.fails
 
 
 @pytest.mark.parametrize("growth", [0.96, 1.04])

@@ -154,10 +154,14 @@ def test_a_small_signal_on_a_large_offset_keeps_its_digits(tmp_path):
     np.testing.assert_allclose(
         (shifted.predict(exact[0] + offsets) - offsets)[0], expected[0], atol=1e-3
     )
-    out = scalesplit.predict_to_file(shifted, data, tmp_path / "out.h5", start=0, steps=1)
+    out = scalesplit.predict_to_file(
+        shifted, data, tmp_path / "out.h5", start=0, steps=1, seed=None
+    )
     np.testing.assert_allclose(
         scalesplit.open_dataset(out).frame(1)[0] - 101325, expected[0], atol=1e-3
     )
+    drawn = [next(plain.rollout(exact[0], 1)), next(shifted.rollout(exact[0] + offsets, 1))]
+    assert drawn[1][0].std() == pytest.approx(drawn[0][0].std(), rel=0.05)
     scores = [
         scalesplit.evaluate(*pair)["channels"]["pressure"]["persistence_correlation"]
         for pair in ((shifted, data), (plain, dataset(np.float32(exact))))

@@ -32,7 +32,7 @@ def test_arrays_give_arrays_and_tensors_give_tensors(model):
     assert (following.dtype, following.shape) == (np.float32, STATE.shape)
     np.testing.assert_array_equal(model.predict(torch.from_numpy(STATE)).numpy(), following)
     np.testing.assert_array_equal(model.predict(np.asfortranarray(STATE, ">f8")), following)
-    first, second = model.rollout(STATE, steps=2)
+    first, second = model.rollout(STATE, steps=2, seed=None)
     np.testing.assert_array_equal(first, following)
     np.testing.assert_array_equal(second, model.predict(following, extrapolate=True))
 

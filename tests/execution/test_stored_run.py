@@ -14,7 +14,7 @@ from scalesplit.training.run_folder import RUN_FILE, read_history
 STORED = Path(__file__).parent / "stored_runs"
 
 
-@pytest.mark.parametrize("name", ["version-1-default", "version-1-paper"])
+@pytest.mark.parametrize("name", ["version-1-default", "version-1-paper", "version-2-default"])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_a_stored_run_predicts_what_it_did(name, device):
     probe = load_file(STORED / name / "probe.safetensors")
@@ -24,3 +24,13 @@ def test_a_stored_run_predicts_what_it_did(name, device):
     assert np.abs(probe["next"] - probe["state"]).max() > 0.1
     stages = read_json(STORED / name / RUN_FILE, Run).recipe.stages
     assert {record.stage for record in read_history(STORED / name).records} == set(stages)
+
+
+@pytest.mark.parametrize("name", ["version-1-default", "version-2-default"])
+def test_a_stored_run_has_no_ceiling_on_its_energy(name):
+    tensors = load_file(STORED / name / "model.safetensors")
+    assert any(np.isfinite(tensors[key]).any() for key in tensors if key.endswith("ceiling"))
+    model, state = scalesplit.load(STORED / name), load_file(STORED / name / "probe.safetensors")
+    model.child.decode = lambda output, core: 1.015 * core["state"]
+    *_, last = model.rollout(state["state"], 30)
+    assert last.std() / state["state"].std() == pytest.approx(1.015**30, rel=0.01)

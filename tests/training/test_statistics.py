@@ -74,28 +74,3 @@ def test_only_conserved_means_are_held_and_the_correction_is_reported(tmp_path):
     corrections = evaluate(model, data)["mean_corrections"]
     assert list(corrections) == ["pressure", "velocity_y", "velocity_z"]
     assert corrections["pressure"]["per_step"] == pytest.approx(0.25, abs=0.02)
-
-
-TIME = np.arange(40)
-
-
-@pytest.mark.parametrize(
-    ("amplitudes", "capped"),
-    [
-        (1 + 0.02 * np.cos(1.3 * TIME), True),
-        (0.9**TIME + 0.5 * 1.015**TIME, False),
-        (1.02**TIME + 0.1 * np.cos(2 * TIME), False),
-        (0.98**TIME, False),
-    ],
-    ids=["stationary", "growth after a dip", "unsteady growth", "decay"],
-)
-def test_only_a_stationary_flow_has_an_energy_ceiling(amplitudes, capped, tmp_path):
-    frames = np.float32(drifting(times=TIME) * amplitudes.reshape(-1, 1, 1, 1, 1))
-    model = quick_train(dataset(frames), tmp_path, "default")
-    model.child.decode = lambda output, core: 1.015 * core["state"]
-    *_, last = model.rollout(frames[0], 30)
-    growth = last.std() / frames[0].std()
-    assert growth < 1.06 if capped else growth == pytest.approx(1.015**30, rel=0.01)
-    model.child.decode = lambda output, core: 1.2 * core["state"]
-    scores = evaluate(model, dataset(frames))
-    assert bool(scores["constraint_corrections"].get("energy")) == capped

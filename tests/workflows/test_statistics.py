@@ -26,12 +26,16 @@ FRAMES = drifting(times=range(6))
 DATA = dataset(FRAMES)
 
 
-@pytest.fixture(scope="module")
-def model():
+@pytest.fixture(scope="module", params=["closure", "network"])
+def model(request):
     network = {"kind": "local", "width": 4, "depth": 1}
-    model = untrained(
-        DATA, parent=None, child={"network": network}, previous=True, noise_channels=2
+    own = (
+        {"closure": True} if request.param == "closure" else {"previous": True, "noise_channels": 2}
     )
+    model = untrained(DATA, parent=None, child={"network": network}, **own)
+    if model.closure is not None:
+        for name, value in {"deviation": 0.02, "reflections": 0.5, "hindsight": 1}.items():
+            getattr(model.closure, name).fill_(value)
     model.child.normalization.change.scale.fill_(0.05)
     return model
 

@@ -54,6 +54,12 @@ def predict(
         Option(min=1, max=1000, help="Random realizations, each a trajectory of a .h5 file."),
     ] = None,
     seed: Seed = 0,
+    best_estimate: Annotated[
+        bool,
+        Option(
+            "--best-estimate", help="Draw nothing: nearer the truth for a few steps, but smooth."
+        ),
+    ] = False,
     buildings: Annotated[
         Path | None,
         Option(help="A new mask or height map.", metavar="FILE", rich_help_panel="Wind"),
@@ -82,6 +88,8 @@ def predict(
     """Write a rollout: the starting frame, then the predicted ones."""
     if not statistics and (spin_up is not None or wind.model_fields_set - _INFLOW_OPTIONS):
         raise BadParameter("these wind options apply only with --statistics.")
+    if statistics and best_estimate:
+        raise BadParameter("a best estimate has the wrong statistics; leave --best-estimate out.")
     from scalesplit.execution.matching import open_for
     from scalesplit.execution.storage import load
     from scalesplit.wind.rollouts.frames import predict_to_file
@@ -117,7 +125,7 @@ def predict(
         out,
         start=start,
         trajectory=trajectory,
-        seed=seed,
+        seed=None if best_estimate else seed,
         buildings=buildings,
         wind=wind,
         extrapolate=extrapolate,

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from scalesplit.evaluation.driver import SURROGATE, RolloutStep
-from scalesplit.evaluation.errors import Difference, ErrorSums, fluid_in
+from scalesplit.evaluation.errors import Difference, ErrorSums, compare, fluid_in
 from scalesplit.execution.surrogate import Surrogate
 from scalesplit.execution.workspace import Workspace
 from scalesplit.grid.patches import Patches
@@ -53,6 +54,12 @@ class ErrorDecomposition:
     @torch.no_grad()
     def add(self, moment: RolloutStep, *, places: bool = True) -> None:
         step = moment.given.sources(self.model, 0, moment.interval)
+        if self.model.closure is not None and moment.given.previous is not None:
+            # The networks' own error, before the closure corrects it from the previous frame.
+            assert moment.truth is not None
+            made = {**moment.predictions, SURROGATE: self.model.step(step, self.workspace).state}
+            errors = compare(made, moment.truth, moment.solids, self.workspace)
+            moment = replace(moment, predictions=made, errors=errors)
         if self.model.coarse_shape is not None:
             coarse = self.model.coarsened(step, self.workspace)
             self.decompositions.append(self._decompose(moment, step, coarse))

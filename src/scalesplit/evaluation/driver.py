@@ -108,7 +108,7 @@ class Driver:
         rollouts = {SURROGATE: rollout(model, given, intervals, workspace)}
         if self.parent_alone:
             alone = model.twin()
-            alone.child = alone.bulk = None
+            alone.child = alone.bulk = alone.closure = None
             alone.constraints = Constraints()
             rollouts[PARENT_ALONE] = rollout(alone, given, known, workspace)
         for index, interval in enumerate(intervals):
@@ -126,7 +126,7 @@ class Driver:
                 solids = given.static if model.problem.has_solids else None
                 errors = compare(states, truth, solids, workspace)
                 self._require_finite(errors[PERSISTENCE], origin, place[1])
-            _, correction, adjustments = made.get(SURROGATE, made[PERSISTENCE])
+            _, correction, adjustments, _ = made.get(SURROGATE, made[PERSISTENCE])
             yield RolloutStep(
                 model,
                 origin,

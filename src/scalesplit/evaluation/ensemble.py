@@ -1,7 +1,6 @@
 """Whether an ensemble's spread is as large as the error of its mean."""
 
 import collections
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -26,10 +25,12 @@ class Ensemble:
         self._squares: dict[int, list[Tensor]] = collections.defaultdict(list)
         self._starts: list[Start] = []
 
+    @torch.no_grad()
     def add(self, step: RolloutStep) -> None:
         assert step.truth is not None
         if step.step == 1:
-            self._starts = [replace(step.given, seed=(0, member, 0)) for member in range(MEMBERS)]
+            first = step.given.recalled(step.model, self.workspace)
+            self._starts = [first.drawing(0, member) for member in range(MEMBERS)]
         try:
             self._starts = [
                 start.advanced(

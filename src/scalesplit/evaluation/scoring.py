@@ -120,7 +120,7 @@ class Corrections:
     def by_constraint(
         self, channels: Sequence[str]
     ) -> dict[str, dict[str, dict[str, float | None]]]:
-        """The same for each of "wall", "divergence", "bounds" and "energy" that the model holds."""
+        """The same for each of "wall", "divergence" and "bounds" that the model holds."""
         return {kind: self._sizes(steps, channels) for kind, steps in self.adjustments.items()}
 
     def _sizes(

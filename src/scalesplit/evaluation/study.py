@@ -36,6 +36,8 @@ DISSECTED_PAIRS = 3
 MOST_STEPS = 100_000
 # A model has gained on persistence if its error is at most this share of that one's.
 GAIN = 0.95
+# A closure gives any networks the right spectrum, so these must do far better than that alone.
+LEARNED = 0.5
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def run_study(
     solids = data.statics.mask(trajectory)
     up = None if solids is None else vertical_axis(data, solids)
     views, corrections = Views(model.grid, len(model.channels), compared, up), Corrections()
-    ensemble = Ensemble(workspace) if model.specification.architecture.noise_channels else None
+    ensemble = Ensemble(workspace) if model.draws else None
     seconds: list[float] = []
     driver = Driver(trained, data, workspace, test.limits, parent_alone=True)
 
@@ -141,7 +143,7 @@ def run_study(
     diverged = [int(step) + 1 for step in rollouts[:, :, 0, 0].isinf().nonzero()[:, 1]]
     diverged += [ensemble.diverged_at] if ensemble and ensemble.diverged_at else []
     error, persistence = one_step[:, 0, :2].nanmean(-1).nanmean(0).tolist()
-    gains = error <= GAIN * persistence
+    gains = error <= GAIN * persistence and _has_learned(trained, data, workspace, chains)
     verdict = judge(long_run, gains=gains, other_divergence=min(diverged, default=None))
 
     statistic = statistic or Statistic(None, model.problem, data)
@@ -168,3 +170,14 @@ def run_study(
         statistic=statistic.name,
         gap=measure_gap(model, unchecked),
     )
+
+
+def _has_learned(
+    model: Surrogate, data: Dataset, workspace: Workspace, chains: Sequence[Sequence[Pair]]
+) -> bool:
+    if model.closure is None:
+        return True
+    driver = Driver(model.best_from_one_frame(), data, workspace)
+    scores = [driver.score(chains[index][:1]) for index in spread(len(chains), DISSECTED_PAIRS)]
+    error, persistence = torch.cat(scores)[:, 0].nanmean(-1).nanmean(0).tolist()
+    return error <= LEARNED * persistence

@@ -1,7 +1,7 @@
 """The one rollout. It never needs a whole frame in memory."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,6 +19,8 @@ from scalesplit.execution.pairs import earlier_frames
 from scalesplit.execution.stores import stored_forcing, stored_frames, stored_static
 from scalesplit.execution.workspace import Workspace
 from scalesplit.hardware import can_compile, compilation
+from scalesplit.model.closure.closure import Step
+from scalesplit.model.executor import Executor
 from scalesplit.model.frames import Frames, UniformFrames
 from scalesplit.model.noise import NoiseFrames
 from scalesplit.model.split import Prediction, SplitModel
@@ -42,6 +44,8 @@ class Start:
     seed: tuple[int, ...] | None = None
     # The steps that led to this state, from which the forcing and the draws go on.
     elapsed: int = 0
+    # What the closure remembers of the steps before.
+    memory: Frames | None = None
 
     def held(self, workspace: Workspace) -> "Start":
         """With its frames in memory, where they fit."""
@@ -52,10 +56,26 @@ class Start:
             previous=self.previous and workspace.hold(self.previous),
         )
 
+    def drawing(self, seed: int | None, member: int = 0, entry: int = 0) -> "Start":
+        """As one member of an ensemble, for one entry of a batch."""
+        return replace(self, seed=None if seed is None else (seed, member, entry))
+
     def advanced(self, model: SplitModel, prediction: Prediction) -> "Start":
         """One step on."""
         previous = self.state if model.specification.architecture.previous else None
-        return replace(self, state=prediction.state, previous=previous, elapsed=self.elapsed + 1)
+        state, memory = prediction.state, prediction.memory
+        return replace(
+            self, state=state, previous=previous, memory=memory, elapsed=self.elapsed + 1
+        )
+
+    def recalled(self, model: SplitModel, executor: Executor) -> "Start":
+        """With the closure's memory of the step from the previous frame to this state."""
+        if model.closure is None or not model.recalls or self.previous is None:
+            return self
+        earlier = replace(self, state=self.previous, previous=None, seed=None)
+        forecast = model.step(earlier.sources(model, 0, model.interval), executor).state
+        step = Step(self.previous, forecast, self.static)
+        return replace(self, previous=None, memory=model.closure.recall(step, self.state, executor))
 
     def within_forcing(self, steps: int) -> int:
         """So many steps, or as many as the forcing is known for."""
@@ -84,6 +104,10 @@ class Start:
             sources["noise"] = uniform(*[0] * design.noise_channels)
         elif design.noise_channels and self.seed is not None:
             sources["noise"] = NoiseFrames([(*self.seed, step)], grid, design.noise_channels)
+        if self.memory is not None:
+            sources["memory"] = self.memory
+        if model.closure is not None and self.seed is not None:
+            sources["draws"] = NoiseFrames([(*self.seed, step)], grid, len(model.channels))
         return sources
 
 
@@ -117,7 +141,9 @@ def start_from(
     def stored(index: int) -> Frames:
         return stored_frames(data, [(trajectory, index)], problem.dtype)
 
-    takes_previous = model.specification.architecture.previous and frame in earlier
+    # A typed parameter may not be the one that led from the previous frame to this one.
+    overruled = not problem.varied.keys().isdisjoint(_typed(data, trajectory))
+    takes_previous = model.gains_from_previous and frame in earlier and not overruled
     start = Start(
         stored(frame),
         stored_static(data, [trajectory]),
@@ -148,12 +174,16 @@ def require_taught(
     limits: Limits,
 ) -> None:
     """Hold the parameters, the state and the inflow of a start from this frame against `limits`."""
-    typed = data.case_data(trajectory)[0].store.options.parameters or ()
+    typed = _typed(data, trajectory)
     limits.require_parameters(model.problem, data.parameters(trajectory), typed, data.name)
     name = f"{frame % data.frame_count(trajectory)} of {data.name}"
     limits.require_state(model, start.state, start.static, f"Frame {name}")
     if model.problem.has_solids:
         require_inflow(model, data, start.state, start.static, solids, limits, f"frame {name}")
+
+
+def _typed(data: Dataset, trajectory: int) -> Collection[str]:
+    return data.case_data(trajectory)[0].store.options.parameters or ()
 
 
 def _is_finite(frames: Frames) -> bool:
@@ -172,7 +202,8 @@ def rollout(
 
     Raises `DivergedError` instead of yielding a frame that has blown up.
     """
-    start = start.held(workspace)
+    with torch.no_grad():
+        start = start.held(workspace).recalled(model, workspace)
     compiled = False
     gains = any(operator.network.gains_by_compiling(model.device) for operator in model.operators)
     for step, interval in enumerate(intervals):

@@ -24,7 +24,7 @@ from scalesplit.model.frames import Frames
 from scalesplit.model.specification import Specification
 from scalesplit.settings import Settings, first_problem
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPECIFICATION_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 # Static inputs are stored in pieces of this many cells, so that saving never holds them whole.
@@ -125,12 +125,11 @@ def as_model(model: Surrogate | str | Path) -> Surrogate:
 
 
 def _migrated(tensors: dict[str, Tensor], model: Surrogate) -> dict[str, Tensor]:
-    """Format 1 kept the training frames' average, but not their range."""
+    """Formats 1 and 2 had a ceiling on the energy, and format 1 lacked the training range."""
+    ceiling = "bulk.ceiling", "energy.ceiling", "energy.mean_range"
+    tensors = {name: value for name, value in tensors.items() if name not in ceiling}
     if "envelope" in tensors:
         return tensors
-    if "bulk.ceiling" in tensors:
-        tensors["energy.ceiling"] = tensors.pop("bulk.ceiling")
-        tensors["energy.mean_range"] = model.state_dict()["energy.mean_range"]
     role = "parent" if model.child is None else "child"
     mean, scale = (
         tensors[f"{role}.normalization.state.{name}"].flatten() for name in ("mean", "scale")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
@@ -76,25 +75,24 @@ class Surrogate(SplitModel):
         steps: int,
         *,
         members: int | None = None,
-        seed: int = 0,
+        seed: int | None = 0,
         **given: Unpack[Given],
     ) -> Iterator[Array]:
         """Yield the `steps` states after `state`; raises `DivergedError` instead of a bad one.
 
-        With `members`, each has a leading axis of so many random realizations.
+        With `members`, each has a leading axis of so many random realizations. Without a
+        `seed` nothing is drawn, and each state is the best estimate from the one before.
         """
         for name, value, least in (("steps", steps, 0), ("members", members, 1), ("seed", seed, 0)):
-            if not (isinstance(value, Integral) and value >= least) and (name, value) != (
-                "members",
-                None,
-            ):
+            optional = value is None and name != "steps"
+            if not (optional or (isinstance(value, Integral) and value >= least)):
                 raise ScaleSplitError(f"{name} must be a whole number from {least}, not {value!r}.")
-        require_members(self, members)
+        require_members(self, members, seed)
         starts, interval, shape, restore = self._starts(state, given, steps)
         workspace = Workspace(Budget(), self.device)
         intervals = np.broadcast_to(interval, steps)
         rollouts = [
-            rollout(self, replace(start, seed=(seed, member, index)), intervals, workspace)
+            rollout(self, start.drawing(seed, member, index), intervals, workspace)
             for member in range(members or 1)
             for index, start in enumerate(starts)
         ]
@@ -106,6 +104,7 @@ class Surrogate(SplitModel):
 
     def _step(self, state: Any, given: Given, executor: Executor) -> Any:
         starts, interval, shape, restore = self._starts(state, given, 1)
+        starts = [start.recalled(self, executor) for start in starts]
         steps = [self.step(start.sources(self, 0, interval), executor) for start in starts]
         return restore(self._gathered([step.state for step in steps], shape))
 
@@ -236,11 +235,13 @@ class Surrogate(SplitModel):
         return forcing.__getitem__
 
 
-def require_members(model: SplitModel, members: int | None) -> None:
-    if (members or 1) > 1 and not model.specification.architecture.noise_channels:
+def require_members(model: SplitModel, members: int | None, seed: int | None) -> None:
+    if (members or 1) > 1 and seed is None:
+        raise ScaleSplitError("There is only one best estimate, so it has no members.")
+    if (members or 1) > 1 and not model.draws:
         raise ScaleSplitError(
             "This model draws nothing at random, so all members would be the same; train one with "
-            "--set noise_channels=4."
+            "--set closure=true."
         )
 
 

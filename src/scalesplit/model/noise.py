@@ -41,4 +41,4 @@ class NoiseFrames(Frames):
             generator.integers(POOL, size=(self.channels, size), dtype=np.uint16)[:, along]
             for size, along in zip(self.grid.shape, cells, strict=True)
         )
-        return pool[x[:, :, None, None] ^ y[:, None, :, None] ^ z[:, None, None, :]]
+        return pool.take(x[:, :, None, None] ^ y[:, None, :, None] ^ z[:, None, None, :])

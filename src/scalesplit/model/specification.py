@@ -95,8 +95,10 @@ class Architecture(Settings):
     parent: OperatorSettings | None
     child: OperatorSettings | None
     condition: Condition = "forecast"
-    # Whether to hold the means that the training data conserve, and a stationary flow's energy.
+    # Whether to hold the means that the training data conserve.
     bulk: bool = False
+    # Whether rollouts draw what the networks' forecast leaves out.
+    closure: bool = False
     # Whether the networks are also told the frame one step earlier, where there is one.
     previous: bool = False
     # Channels of white noise from which the networks draw what they cannot know.

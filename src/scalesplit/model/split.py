@@ -15,7 +15,8 @@ from scalesplit.grid.grid import Grid, Shape
 from scalesplit.grid.regions import Region, whole
 from scalesplit.grid.resampling import coarse_shape, coarsen_grid
 from scalesplit.hardware import Precision, choose_dtype
-from scalesplit.model.constraints.energy import EnergyCeiling
+from scalesplit.model.closure.closure import Closure, Step
+from scalesplit.model.closure.stirring import hold_stirred_energy
 from scalesplit.model.constraints.imposing import impose
 from scalesplit.model.constraints.means import ConservedMeans
 from scalesplit.model.executor import Executor, mapped
@@ -27,6 +28,10 @@ from scalesplit.model.specification import Problem, Specification
 
 # The named inputs of some steps, a row for each step.
 Sources = Mapping[str, Frames]
+# Those that are for the closure, and not for the networks.
+OF_THE_CLOSURE = ("memory", "draws")
+# The frame before costs one more step, which must take away this share of the error.
+WORTH_RECALLING = 0.2
 
 
 class Prediction(NamedTuple):
@@ -35,6 +40,8 @@ class Prediction(NamedTuple):
     correction: Float[Tensor, " channel"] | None = None
     # By kind of constraint, the root mean square of what it moved each channel by.
     adjustments: Mapping[str, Float[Tensor, " channel"]] = {}
+    # What the closure carries into the next step.
+    memory: Frames | None = None
 
 
 class SplitModel(nn.Module):
@@ -66,7 +73,7 @@ class SplitModel(nn.Module):
             self.child = Operator(problem, architecture.child, ranks, condition)
         self.constraints = specification.constraints.held
         self.bulk = ConservedMeans(len(self.channels)) if architecture.bulk else None
-        self.energy = EnergyCeiling(ranks["state"]) if architecture.bulk else None
+        self.closure = Closure(problem) if architecture.closure else None
         anything = torch.tensor([[-math.inf, math.inf], [0, math.inf]], dtype=torch.float64)
         self.register_buffer("envelope", anything[..., None].repeat(1, 1, len(self.channels)))
         self.eval()
@@ -94,6 +101,22 @@ class SplitModel(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.envelope.device
+
+    @property
+    def draws(self) -> bool:
+        """Whether rollouts with different seeds differ."""
+        return self.closure is not None or self.specification.architecture.noise_channels > 0
+
+    @property
+    def recalls(self) -> bool:
+        """Whether the closure can repeat the step before: its length and forcing must be known."""
+        return self.closure is not None and not (self.problem.uneven or self.problem.forcing)
+
+    @property
+    def gains_from_previous(self) -> bool:
+        if self.closure is None:
+            return self.specification.architecture.previous
+        return self.recalls and bool(self.closure.hindsight > WORTH_RECALLING)
 
     def use_precision(self, precision: Precision) -> Self:
         """Choose the precision of the networks' products, for the device that they are on."""
@@ -126,8 +149,33 @@ class SplitModel(nn.Module):
         twin._modules = self._modules.copy()
         return twin
 
+    def best_from_one_frame(self) -> Self:
+        """Without its closure, for a comparison with methods that have one frame and no draws."""
+        twin = self.twin()
+        twin.closure = None
+        return twin
+
     def step(self, sources: Sources, executor: Executor) -> Prediction:
         """Predict from row 0. With the right executor, neither end need fit in memory."""
+        state, (memory, draws) = sources["state"], map(sources.get, OF_THE_CLOSURE)
+        told = {name: frames for name, frames in sources.items() if name not in OF_THE_CLOSURE}
+        following, constraints = self._forecast(told, executor), self.constraints
+        if self.closure is not None and (memory or draws):
+            step = Step(state, following, sources.get("static"))
+            following, memory = self.closure.complete(step, memory, draws, executor)
+            if draws and self.closure.projects:
+                nearly = {"divergences": self.specification.constraints.divergences}
+                constraints = constraints.model_copy(update=nearly)
+        following, moved = impose(following, sources, constraints, self.problem, executor)
+        if self.closure is not None and memory is not None:
+            following = hold_stirred_energy(self.closure, following, state, executor)
+        correction = None
+        if self.bulk is not None:
+            held = following, state, self.constraints, self.channels
+            following, correction = self.bulk.hold(*held, executor)
+        return Prediction(following, correction, moved, memory)
+
+    def _forecast(self, sources: Sources, executor: Executor) -> Frames:
         if self.coarse_shape is not None:
             condition = self.conditions(self.coarsened(sources, executor), executor)
             sources = {**sources, "condition": condition}
@@ -140,17 +188,7 @@ class SplitModel(nn.Module):
                 return self._interpolated(sources, region)
             return self.child.predict(sources, 0, region, executor)
 
-        following = executor.collect(predict, self.grid, 1, regions)
-        following, moved = impose(following, sources, self.constraints, self.problem, executor)
-        if self.bulk is None:
-            return Prediction(following, None, moved)
-        assert self.energy is not None
-        following, damped = self.energy.hold(following, sources["state"], executor)
-        moved |= {} if damped is None else {"energy": damped}
-        held = self.bulk.hold(
-            following, sources["state"], self.constraints, self.channels, executor
-        )
-        return Prediction(*held, moved)
+        return executor.collect(predict, self.grid, 1, regions)
 
     def coarsened(self, sources: Sources, executor: Executor) -> dict[str, Frames]:
         shape = self.coarse_shape

@@ -24,6 +24,7 @@ class Extent:
     ) -> None:
         self.pairs, self.workspace = split.train, workspace
         pairs = split.train + split.validation
+        self.all_pairs, self.cases = pairs, [data.case_of(pair.trajectory) for pair in pairs]
         self.model = model.on(data.grid_of(pairs[0].trajectory))
         self.training = np.arange(len(split.train))
         self.validation = np.arange(len(split.train), len(pairs))

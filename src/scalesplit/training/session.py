@@ -25,6 +25,7 @@ from scalesplit.model.operator import Operator
 from scalesplit.progress import note
 from scalesplit.training import statistics
 from scalesplit.training.augmentation import declared_symmetries, shown_symmetries
+from scalesplit.training.closure.fitting import fit_closure
 from scalesplit.training.extents import Extent, extents_of
 from scalesplit.training.loop import TITLES, StageRun
 from scalesplit.training.recipes import planning
@@ -66,11 +67,7 @@ class Session:
             # A checkpoint of format 1 lacks the training frames' range, and the fit supplies it.
             if "model/envelope" not in self.folder.checkpoint_names():
                 self._fit()
-            self.folder.restore(
-                "model",
-                self.model.state_dict(),
-                optional={"envelope", "energy.ceiling", "energy.mean_range"},
-            )
+            self.folder.restore("model", self.model.state_dict(), optional={"envelope"})
         elif finished_run is not None:
             history = read_history(finished_run)
             note(f"Going on after {history.seconds / 60:.1f} minutes of training.")
@@ -89,8 +86,10 @@ class Session:
                 records=progress.records,
                 inherited=progress.inherited,
             )
-            if progress.stage < len(stages):
+            if progress.stage < len(stages) or self.model.closure is not None:
                 self.folder.save_checkpoint(progress, {"model": self.model.state_dict()})
+        if self.model.closure is not None:
+            self._fit_closure()
         history = History(records=tuple(progress.records), seconds=self.clock())
         ranks.once(lambda: self._finish(history))
 
@@ -112,9 +111,21 @@ class Session:
             for channel, held in model.constraints.means.items():
                 conserved[model.channels.index(channel)] = held
             model.bulk.steady.copy_(conserved.view_as(model.bulk.steady))
-        # A prescribed force sets the energy itself, and scaling would move the values at walls.
-        if model.energy is not None and not (model.problem.forcing or model.constraints.walls):
-            statistics.fit_ceiling(model.energy, levels, conserved)
+
+    def _fit_closure(self) -> None:
+        recipe, pairs = self.run.recipe, len(self.split.train)
+        deadline = self.clock() + self._seconds_left()
+        extent = max(self.extents, key=lambda extent: len(extent.pairs))
+        fit_closure(
+            extent, recipe.closure_length(pairs), deadline, self.clock, self.run.request.seed
+        )
+
+    def _seconds_left(self) -> float:
+        if self.run.minutes is None:
+            return math.inf
+        size = 4 * sum(map(planning.parameter_count, self.model.operators))
+        total = 60 * self.run.minutes
+        return total - self.clock() - min(CLOSING_SECONDS, total / 4) - size / WRITE_SPEED
 
     def _finish(self, history: History) -> None:
         storage.write_json(self.folder.path / HISTORY_FILE, history)
@@ -195,10 +206,8 @@ class Session:
         updates = stage.update_count(len(self.split.train)) or math.inf
         seconds = math.inf
         if self.run.minutes is not None:
-            size = 4 * sum(map(planning.parameter_count, self.model.operators))
-            total = 60 * self.run.minutes
-            left = total - self.clock() - min(CLOSING_SECONDS, total / 4) - size / WRITE_SPEED
-            seconds = left * stage.share / sum(later.share for _, later in remaining)
+            shares = sum(later.share for _, later in remaining) + self.run.recipe.closing_share
+            seconds = self._seconds_left() * stage.share / shares
             progress.schedule_end = self.clock() + seconds
         wanted = self.run.recipe.compile
         if wanted is None:

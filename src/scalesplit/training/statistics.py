@@ -7,26 +7,17 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from scalesplit.data.constraints.means import FEWEST_FRAMES, steady_means
+from scalesplit.data.constraints.means import steady_means
 from scalesplit.data.dataset import Pair
 from scalesplit.execution.moments import Moments
 from scalesplit.execution.pairs import FramePairs
 from scalesplit.grid.regions import blocks
-from scalesplit.model.constraints.energy import EnergyCeiling
 from scalesplit.model.executor import SUM_BLOCK
 from scalesplit.model.operator import Operator
 from scalesplit.progress import track
 
 # The mean and the spread of each channel, by trajectory and frame.
 Levels = dict[tuple[int, int], Float[Tensor, "mean_and_spread channel"]]
-
-# Energy has a trend if its net change is more than this share of its ups and downs.
-TREND = 0.5
-# The ceiling lies this factor above the most energy that a training frame had.
-HEADROOM = 1.1
-# A mean only wobbles if it has no trend and stays within this share of the spread. It may then go
-# so many times as far as it did.
-STILL_MEAN, MEAN_ROOM = 0.05, 3.0
 
 
 def fit_normalization(
@@ -82,39 +73,6 @@ def conserved_means(levels: Levels, dtype: torch.dtype) -> Tensor:
     """Which channels keep their mean in every trajectory."""
     trajectories = (torch.stack(own, 1).numpy() for own in _series(levels))
     return torch.from_numpy(steady_means(trajectories, torch.finfo(dtype).eps))
-
-
-def fit_ceiling(energy: EnergyCeiling, levels: Levels, conserved: Tensor) -> None:
-    """Only a field whose energy goes up and down about one level gets a ceiling."""
-    series = _series(levels)
-    means, spreads = (torch.cat(column) for column in zip(*series, strict=True))
-    centre, steps = means.mean(0), torch.cat([own.diff(dim=0) for own, _ in series])
-    excursion = (means - centre).abs().amax(0)
-    wobbles = (excursion <= STILL_MEAN * spreads.mean(0)) & ~conserved
-    for own in torch.arange(len(centre)).split(energy.components):
-        fields = [spread[:, own].square().mean(1) for _, spread in series]
-        if _is_stationary(fields):
-            highest = spreads[:, own].amax(0).square(), torch.cat(fields).max().expand(len(own))
-            energy.ceiling[:, own, 0, 0, 0] = (
-                (HEADROOM * torch.stack(highest)).sqrt().to(energy.ceiling)
-            )
-            drifts = steps[:, own].sum(0).abs().sum() > TREND * steps[:, own].abs().sum()
-            room = torch.where(wobbles & ~drifts, MEAN_ROOM * excursion, torch.inf)
-            limits = torch.stack([centre - room, centre + room])[:, own]
-            energy.mean_range[:, own, 0, 0, 0] = limits.to(energy.mean_range)
-
-
-def _is_stationary(energies: Sequence[Tensor]) -> bool:
-    """No trend overall, and no rise at the end, as there is in growth after a dip."""
-    if min(map(len, energies)) < FEWEST_FRAMES:
-        return False
-    changes = [energy.diff() for energy in energies]
-    overall, late = torch.cat(changes), torch.cat([each.tensor_split(3)[-1] for each in changes])
-    _, middle, last = torch.tensor(
-        [[third.mean() for third in energy.tensor_split(3)] for energy in energies]
-    ).mean(0)
-    trends = overall.sum().abs() > TREND * overall.abs().sum()
-    return not (trends or late.sum() > TREND * late.abs().sum() or last > HEADROOM * middle)
 
 
 def _series(levels: Levels) -> list[tuple[Tensor, ...]]:

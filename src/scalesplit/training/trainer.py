@@ -154,7 +154,7 @@ def _plan(
     if data.fine_shape is not None:
         note("These are coarse fields, so only a Parent is trained; swap it in with --parent.")
         recipe = recipe.with_settings({"child": None, "coarse": data.shape, "bulk": False})
-        recipe = recipe.with_settings({"constraints": ()})
+        recipe = recipe.with_settings({"constraints": (), "closure": False})
     recipe = recipe.with_settings(request.settings)
     if warm_start is not None and recipe.fine_tuning is not None:
         # Pretraining would make a Child forget its condition.

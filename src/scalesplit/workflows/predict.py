@@ -5,7 +5,6 @@ import contextlib
 import math
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from importlib.metadata import version
 from numbers import Integral
 from pathlib import Path
@@ -100,17 +99,16 @@ def write_forecast(
     start: int,
     steps: int,
     members: int | None,
-    seed: int,
+    seed: int | None,
     *,
     overwrite: bool,
 ) -> Path:
     """Write frame `start` and the `steps` predicted after it, a trajectory for each member."""
-    require_members(forecast.model, members)
+    require_members(forecast.model, members, seed)
     check_prediction(forecast, out, steps, members or 1, overwrite=overwrite)
     first = forecast.start(start)
     rollouts = [
-        forecast.frames(replace(first, seed=(seed, member, 0)), steps)
-        for member in range(members or 1)
+        forecast.frames(first.drawing(seed, member), steps) for member in range(members or 1)
     ]
     return write_rollouts(forecast, first, start, rollouts, steps, out, overwrite=overwrite)
 

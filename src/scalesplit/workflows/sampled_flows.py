@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from scalesplit.data.dataset import Dataset
@@ -62,9 +61,9 @@ class PredictedFlow(SimulatedFlow):
 
     def __init__(self, forecast: Forecast, start: int, members: int | None, seed: int) -> None:
         super().__init__(forecast.data, forecast.trajectory, start, forecast.workspace)
-        require_members(forecast.model, members)
+        require_members(forecast.model, members, seed)
         first, self.forecast, self.seed = forecast.start(start).held(self.workspace), forecast, seed
-        self.starts = [replace(first, seed=(seed, member, 0)) for member in range(members or 1)]
+        self.starts = [first.drawing(seed, member) for member in range(members or 1)]
         self.mark = forecast.mark()
 
     def require_steps(self, steps: int) -> None:

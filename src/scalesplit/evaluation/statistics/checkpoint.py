@@ -20,10 +20,11 @@ from scalesplit.execution.rollout import Start
 from scalesplit.execution.stores import numpy_dtype
 from scalesplit.execution.workspace import Workspace
 from scalesplit.files import staged
-from scalesplit.model.frames import Frames
+from scalesplit.grid.grid import Grid
+from scalesplit.model.frames import Frames, HeldFrames
 
 VERSION = 1
-FRAMES = ("state", "previous")
+FRAMES = ("state", "previous", "memory")
 
 
 class Checkpoint:
@@ -64,12 +65,13 @@ class Checkpoint:
                 average.count, average.sums = int(stored.attrs["count"]), list(stored[...])
             restored = []
             for member, start in enumerate(starts):
-                state, previous = (file.get(f"members/{member}/{name}") for name in FRAMES)
+                state, previous, memory = (file.get(f"members/{member}/{name}") for name in FRAMES)
                 restored.append(
                     replace(
                         start,
                         state=self._read(state, start.state),
                         previous=None if previous is None else self._read(previous, start.state),
+                        memory=None if memory is None else _held(memory),
                         elapsed=int(file.attrs["done"]),
                     )
                 )
@@ -89,3 +91,7 @@ class Checkpoint:
             1,
             regions,
         )
+
+
+def _held(stored: h5py.Dataset) -> Frames:
+    return HeldFrames(torch.from_numpy(stored[...])[None], Grid.uniform(stored.shape[1:]))

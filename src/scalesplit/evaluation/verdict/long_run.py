@@ -16,7 +16,7 @@ from scalesplit.evaluation.verdict.trends import levels
 from scalesplit.execution.keeping import Keeping, keeping
 from scalesplit.progress import track
 
-# A model with noise channels draws as `predict` does by default.
+# The model draws as `predict` does by default.
 SEED = (0, 0, 0)
 # Unasked, a rollout is the longer the smaller its frames are.
 CELL_STEPS, FEWEST_STEPS, MOST_STEPS = 2**27, 100, 1000

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 from scalesplit.data.constraints.kinds import Constraints, Wall
+from scalesplit.grid.regions import Region
 from scalesplit.model.constraints.bounds import hold_bounds
 from scalesplit.model.constraints.pencils import Pencils
 from scalesplit.model.constraints.projection import project
 from scalesplit.model.constraints.walls import hold_walls
 from scalesplit.model.executor import Executor
-from scalesplit.model.frames import Frames
+from scalesplit.model.frames import Frames, Values
+from scalesplit.model.normalization import fluid_cells
 from scalesplit.model.specification import Problem
 
 
@@ -41,9 +44,21 @@ def impose(
     if constraints.divergences:
         added["divergence"] = pencils.added()
     solids = sources["static"] if problem.has_solids else None
+    if constraints.divergences and solids is not None:
+        frames = _with_solids(frames, sources["state"], solids, pencils)
     for bounds in constraints.bounds:
         index = channels.index(bounds.channel)
         frames = hold_bounds(frames, index, bounds, walls_of(bounds.channel), solids, pencils)
     if constraints.bounds:
         added["bounds"] = pencils.added()
     return frames, added
+
+
+def _with_solids(frames: Frames, state: Frames, static: Frames, pencils: Pencils) -> Frames:
+    """The projection moves solid cells too. Putting them back leaves a divergence beside them."""
+
+    def restored(_: int, region: Region) -> Values:
+        new, old, solid = (pencils.read(each, region) for each in (frames, state, static))
+        return torch.where(fluid_cells(solid), new, old)
+
+    return pencils.executor.collect(restored, frames.grid, 1, pencils.regions)

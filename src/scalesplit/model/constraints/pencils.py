@@ -23,11 +23,14 @@ class Pencils:
 
     def along(self, axis: int, grid: Grid, compute: Callable[[Region], Values]) -> Frames:
         """A frame on `grid`, computed in boxes that span the axis."""
+        regions = self.bundles(axis, grid)
+        return self.executor.collect(lambda _, region: compute(region), grid, 1, regions)
+
+    def bundles(self, axis: int, grid: Grid) -> list[Region]:
         x, y, z = (1 if other == axis else size for other, size in enumerate(grid.shape))
         lines = math.prod(extent(self.regions[0])) // grid.shape[axis]
         parts = blocks((x, y, z), x * y * z if len(self.regions) == 1 else lines)
-        regions = [spanning(part, axis, grid) for part in parts]
-        return self.executor.collect(lambda _, region: compute(region), grid, 1, regions)
+        return [spanning(part, axis, grid) for part in parts]
 
     def read(self, frames: Frames, region: Region, axis: int | None = None) -> Values:
         """With an `axis`, all of these frames' points along it."""

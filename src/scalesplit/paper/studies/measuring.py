@@ -68,9 +68,8 @@ def measure(job: Job, data: Dataset) -> Result:
     run = _trained(job, row.training, data)
     parent = _trained(job, row.parent, data) if row.parent else None
     recipe, history = storage.read_json(run / RUN_FILE, Run).recipe, read_history(run)
-    model = storage.load(run, parent=parent, device=workspace.device).use_precision(
-        recipe.precision
-    )
+    model = storage.load(run, parent=parent, device=workspace.device).best_from_one_frame()
+    model.use_precision(recipe.precision)
     for operator, overlap in ((model.child, row.overlap), (model.parent, row.parent_overlap)):
         if operator is not None and overlap is not None:
             operator.settings = operator.settings.model_copy(update={"overlap": overlap})

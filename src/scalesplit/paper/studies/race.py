@@ -63,7 +63,7 @@ def with_lag(data: Dataset, lag: int) -> Dataset:
 @torch.no_grad()
 def race_model(row: Row, run: Path, data: Dataset, frames: int, workspace: Workspace) -> Result:
     device, points = workspace.device, []
-    model = storage.load(run, device=device)
+    model = storage.load(run, device=device).best_from_one_frame()
     data, chains, test = entry(model, data, frames)
     for precision in PRECISIONS:
         driver = Driver(model.use_precision(precision), data, workspace, test.limits)

@@ -57,7 +57,7 @@ def _explained(run: LongRun, verdict: Verdict) -> str:
             return f"{rollout} drifts: {_missed(run, misses[0])}.{_also(topics)}{_ending(run)}"
         case "no gain":
             return (
-                f"{rollout} keeps the simulation's statistics, but one step is no better than "
+                f"{rollout} keeps the simulation's statistics, but one step gains too little on "
                 "repeating the frame, so the model has not learned the flow."
             )
         case "holds":

@@ -46,6 +46,9 @@ LONGEST_SWEEP = 12
 SLOW_TRAVEL = 0.8
 # A folded cell holds eight values of each channel; with more channels it would be too wide.
 MOST_FOLDED_CHANNELS = 15
+# Fitting the closure takes a few steps of the whole field. That is a small share of a training
+# whose patches add up to so many fields.
+CLOSURE_FIELDS = 4
 # By how many sizes each preference departs from the balance.
 PREFERENCES = {"speed": -1, "balance": 0, "accuracy": 1}
 
@@ -83,6 +86,7 @@ def sized(budget: TrainingBudget, _name: str = "default") -> Recipe:
         ),
         condition="change",
         bulk=has_closed_domain(problem.grid, problem.static_channels),
+        closure=updates(size) * size.patch**3 >= CLOSURE_FIELDS * math.prod(shape),
         constraints=("auto",),
         parent_training=_stage(PARENT_SHARE, fewest),
         pretraining=None,

@@ -31,7 +31,7 @@ def recipe_for(name: str, budget: TrainingBudget) -> Recipe:
     if name in RECIPES:
         return RECIPES[name](budget, name)
     alone = {"parent": None, "bulk": False, "previous": False, "child.network.kind": name}
-    return RECIPES["default"](budget).with_settings(alone | {"constraints": ()})
+    return RECIPES["default"](budget).with_settings(alone | {"constraints": (), "closure": False})
 
 
 def resolve(recipe: str | Path, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -75,6 +75,8 @@ def describe(
         if count < allowed * pace:
             length = f"{count:,} updates, roughly {_rounded(max(count / pace, 0.1))} minutes"
         lines.append(f"  {name}: {length}; batch {stage.batch}, {stage.optimizer}")
+    if model.closure is not None:
+        lines.append(f"  closure: up to {recipe.closure_length(pairs):,} steps of the whole field")
     memory = max(training_bytes(model, recipe) / GIB, 0.01)
     return [*lines, f"Memory: up to {memory:.2g} GiB, besides the program and cached frames"]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from scalesplit.settings import Names, Settings, first_problem
 StageName = Literal["parent_training", "pretraining", "fine_tuning"]
 # The baselines have the MSE of normalized and of physical fields, and H¹. CRPS scores two draws.
 Loss = Literal["nrmse", "rmse", "mse", "physical", "h1", "crps"]
+UPDATES_A_STEP, FEWEST_CLOSURE_STEPS, MOST_CLOSURE_STEPS = 10, 3, 2000
 
 
 class Stage(Settings):
@@ -57,6 +59,9 @@ class Recipe(Architecture):
     symmetries: Names | None = ("auto",)
     # Changes to the constraints that the data obey, such as no-divergence; empty seeks none.
     constraints: Names | None = ()
+    # The most time, beside the stages' shares, and the most steps that fitting the closure takes.
+    closure_share: float = Field(default=0.12, gt=0)
+    closure_steps: int | None = Field(default=None, ge=FEWEST_CLOSURE_STEPS)
     data_fraction: float = Field(default=1.0, gt=0, le=1)
     precision: Precision = "auto"
     # None compiles the stages that are long enough to repay it.
@@ -65,7 +70,10 @@ class Recipe(Architecture):
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(**{name: getattr(self, name) for name in Architecture.model_fields})
+        own = {name: getattr(self, name) for name in Architecture.model_fields}
+        # Networks that are told the earlier frame, or noise, do the closure's work themselves.
+        own["closure"] &= not (self.previous or self.noise_channels)
+        return Architecture(**own)
 
     @property
     def stages(self) -> dict[StageName, Stage]:
@@ -84,7 +92,18 @@ class Recipe(Architecture):
 
     @property
     def total_share(self) -> float:
-        return sum(stage.share for stage in self.stages.values())
+        return sum(stage.share for stage in self.stages.values()) + self.closing_share
+
+    @property
+    def closing_share(self) -> float:
+        return self.closure_share * self.architecture.closure
+
+    def closure_length(self, pairs: int) -> int:
+        """Unless it is set, in proportion to the updates of the last stage."""
+        updates = [*self.stages.values()][-1].update_count(pairs) or math.inf
+        return self.closure_steps or int(
+            min(max(updates / UPDATES_A_STEP, FEWEST_CLOSURE_STEPS), MOST_CLOSURE_STEPS)
+        )
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A copy with dotted keys, such as `child.network.width`, replaced."""

@@ -20,7 +20,7 @@ def predict_to_file(
     steps: int = 10,
     trajectory: int = 0,
     members: int | None = None,
-    seed: int = 0,
+    seed: int | None = 0,
     buildings: str | Path | None = None,
     wind: WindOptions | None = None,
     extrapolate: bool = False,

@@ -126,7 +126,7 @@ class WindStudy:
         """Take the frames of another study's rollout, if this one would repeat it."""
         model = moment.model
         # Without its random draws a model gives its best estimate, which lacks gusts.
-        drawn = moment.given.seed or not model.specification.architecture.noise_channels
+        drawn = moment.given.seed or not model.draws
         same = self.survey.options.inflow is None and drawn and not model.problem.uneven
         wanted = same and moment.start in self._winds and moment.step <= self.steps
         if wanted and SURROGATE in moment.predictions:

@@ -1,0 +1,1 @@
+"""Fitting the closure to networks that have finished training."""
