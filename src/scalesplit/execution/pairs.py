@@ -87,3 +87,15 @@ class FramePairs:
 def earlier_frames(data: Dataset, trajectory: int) -> dict[int, int]:
     """For each frame that has one, the frame one step before it."""
     return {pair.end: pair.start for pair in data.pairs(trajectory)}
+
+
+def chains_of(pairs: Sequence[Pair]) -> list[list[int]]:
+    """The rows in runs, each of whose pairs starts where the one before ends."""
+    rows = {(pair.trajectory, pair.start): row for row, pair in enumerate(pairs)}
+    ends = {(pair.trajectory, pair.end) for pair in pairs}
+    chains = []
+    for start in sorted(rows.keys() - ends):
+        chains.append(chain := [rows[start]])
+        while (end := (pairs[chain[-1]].trajectory, pairs[chain[-1]].end)) in rows:
+            chain.append(rows[end])
+    return chains

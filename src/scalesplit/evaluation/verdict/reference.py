@@ -10,6 +10,7 @@ from scalesplit.errors import ScaleSplitError
 from scalesplit.evaluation.statistics.sampling import scatter
 from scalesplit.evaluation.verdict import trends
 from scalesplit.evaluation.verdict.signature import MEAN, Signature, Signer
+from scalesplit.execution.pairs import chains_of
 from scalesplit.execution.stores import stored_frames, stored_static
 from scalesplit.execution.workspace import Workspace
 from scalesplit.model.frames import Frames
@@ -75,14 +76,8 @@ class Reference:
 
     def chain(self, steps: int) -> list[Pair]:
         """From the first frame for as long as the simulation goes, or after a gap if longer."""
-        following = {pair.start: pair for pair in self.pairs}
-        ends = {pair.end for pair in self.pairs}
-        chains = []
-        for pair in (pair for pair in self.pairs if pair.start not in ends):
-            chains.append(chain := [pair])
-            while len(chain) < steps and chain[-1].end in following:
-                chain.append(following[chain[-1].end])
-        return max(chains, key=len)
+        rows = max((chain[:steps] for chain in chains_of(self.pairs)), key=len)
+        return [self.pairs[row] for row in rows]
 
     def signature(self, pair: Pair) -> Signature:
         if pair not in self._signatures:

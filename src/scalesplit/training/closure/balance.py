@@ -18,9 +18,10 @@ from torch import Tensor
 
 from scalesplit.errors import DivergedError
 from scalesplit.execution.limits import require_bounded
+from scalesplit.execution.pairs import chains_of
 from scalesplit.model.closure.closure import TINY, ByBand, Closure
 from scalesplit.model.frames import Frames
-from scalesplit.training.closure.steps import chains_of, drawn, step_of
+from scalesplit.training.closure.steps import drawn, step_of
 from scalesplit.training.extents import Extent
 
 FEWEST_STEPS = 60

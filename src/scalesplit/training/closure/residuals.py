@@ -11,11 +11,12 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from scalesplit.data.constraints.means import has_closed_domain
+from scalesplit.execution.pairs import chains_of
 from scalesplit.model.closure.bands import NYQUIST, Bands, frequencies
 from scalesplit.model.closure.closure import TINY, Closure, Slow
 from scalesplit.model.closure.transforms import Transforms, band_sums
 from scalesplit.model.frames import Frames
-from scalesplit.training.closure.steps import chains_of, forecast_of
+from scalesplit.training.closure.steps import forecast_of
 from scalesplit.training.extents import Extent
 
 # Pairs are measured in runs of so many, which show how a residual lingers.

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from scalesplit.data.constraints.kinds import Constraints
 from scalesplit.execution.keeping import keeping
+from scalesplit.execution.pairs import chains_of
 from scalesplit.model.closure.closure import TINY, Closure
 from scalesplit.model.frames import Frames
-from scalesplit.training.closure.steps import chains_of, drawn, step_of
+from scalesplit.training.closure.steps import drawn, step_of
 from scalesplit.training.extents import Extent
 
 # The steps after which a spread is compared, and the fewest that show how it grows.

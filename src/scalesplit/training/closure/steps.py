@@ -4,23 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scalesplit.data.dataset import Pair
 from scalesplit.model.closure.closure import Step
 from scalesplit.model.frames import Frames
 from scalesplit.model.noise import NoiseFrames
 from scalesplit.training.extents import Extent
-
-
-def chains_of(pairs: list[Pair]) -> list[list[int]]:
-    """The rows in runs, each of whose pairs starts where the one before ends."""
-    rows = {(pair.trajectory, pair.start): row for row, pair in enumerate(pairs)}
-    ends = {(pair.trajectory, pair.end) for pair in pairs}
-    chains = []
-    for start in sorted(rows.keys() - ends):
-        chains.append(chain := [rows[start]])
-        while (end := (pairs[chain[-1]].trajectory, pairs[chain[-1]].end)) in rows:
-            chain.append(rows[end])
-    return chains
 
 
 def step_of(extent: Extent, row: int) -> tuple[dict[str, Frames], Frames]:
